@@ -1,0 +1,19 @@
+package main
+
+import "github.com/spf13/cobra"
+
+func commands() []*cobra.Command {
+	return []*cobra.Command{
+		// Try.
+
+		// Inspect.
+
+		// Publish.
+
+		// Guard.
+
+		// Share.
+
+		// Observe.
+	}
+}
