@@ -1,0 +1,73 @@
+package testserver
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"slices"
+	"syscall"
+	"time"
+
+	ps "github.com/shirou/gopsutil/v4/process"
+)
+
+// stopGrace is how long a server may take to shut down before it is killed.
+const stopGrace = 20 * time.Second
+
+// localLauncher runs command, followed by each server's own arguments.
+func localLauncher(command []string) launcher {
+	return func(dir string, args []string) (process, error) {
+		output, err := os.OpenFile(logFile(dir), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+		if err != nil {
+			return nil, err
+		}
+		defer output.Close()
+
+		cmd := exec.Command(command[0], slices.Concat(command[1:], args)...)
+		cmd.Dir, cmd.Stdout, cmd.Stderr = dir, output, output
+		// ETCD_* and CONSUL_* variables meant for clients would configure the server.
+		cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir}
+		dieWithParent(cmd)
+		if err := cmd.Start(); err != nil {
+			return nil, err
+		}
+		p := &localProcess{Process: cmd.Process, done: make(chan struct{})}
+		go func() {
+			defer close(p.done)
+			_ = cmd.Wait() // a killed server has no exit status worth reading
+		}()
+		return p, nil
+	}
+}
+
+type localProcess struct {
+	*os.Process
+	done chan struct{}
+}
+
+func (p *localProcess) stop(graceful bool) error {
+	if graceful && p.Signal(syscall.SIGTERM) == nil {
+		select {
+		case <-p.done:
+		case <-time.After(stopGrace):
+		}
+	}
+	if err := p.Kill(); err != nil && !errors.Is(err, os.ErrProcessDone) {
+		return err
+	}
+	<-p.done
+	return nil
+}
+
+func (p *localProcess) freeze() error { return (&ps.Process{Pid: int32(p.Pid)}).Suspend() }
+
+func (p *localProcess) thaw() error { return (&ps.Process{Pid: int32(p.Pid)}).Resume() }
+
+func (p *localProcess) exited() bool {
+	select {
+	case <-p.done:
+		return true
+	default:
+		return false
+	}
+}
