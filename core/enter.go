@@ -1,0 +1,244 @@
+package core
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/sluice/sluice/core/internal/meter"
+)
+
+// Enter asks whether a call to a resource may go ahead. If it may, the caller
+// must end it with [Entry.Exit].
+//
+// A refusal is a [*BlockError], for which errors.Is(err, [ErrBlocked]) holds.
+// Enter waits if a queueing rule says so, and returns ctx's error if that ends
+// meanwhile. The call inherits the origin and entrance that ctx carries.
+func (e *Engine) Enter(ctx context.Context, resource string, options ...CallOption) (entry Entry, err error) {
+	c := call{engine: e, ctx: ctx, name: resource, n: 1}
+	if s, ok := ctx.Value(scopeKey{}).(*scope); ok {
+		c.origin, c.entrance = s.origin, s.entrance
+	}
+	if len(options) > 0 {
+		if err := c.apply(options); err != nil {
+			return Entry{ctx: ctx}, err
+		}
+	}
+	if c.entrance == DefaultEntrance {
+		c.entrance = ""
+	}
+	if len(e.checks) > 0 {
+		if err := c.runChecks(options); err != nil {
+			return Entry{ctx: ctx}, err
+		}
+	}
+
+	c.find()
+	c.now = e.now()
+	entry.ctx, entry.start = ctx, c.now
+	if err = c.decide(options); err == nil {
+		c.admit(&entry)
+	}
+	c.unlock()
+	if c.extra != nil {
+		c.finishExtra(&entry, err == nil)
+	}
+	return entry, err
+}
+
+// A counter is one of the meters that a call is counted in, in locking order.
+type counter uint8
+
+const (
+	ofInbound counter = iota
+	ofResource
+	ofOrigin
+	ofEntrance
+	counters
+)
+
+// A call is the state of one Enter. It lives on the stack. Its options are
+// passed beside it, because as a field they would escape to the heap.
+type call struct {
+	engine           *Engine
+	ctx              context.Context
+	name             string
+	origin, entrance string // empty for none, and for the default
+	n, now           int64
+	inbound          bool
+
+	res          *resource
+	from, via    *branch // the origin's and the entrance's
+	holds        [counters]meter.Hold
+	locked, sure bool // whether the holds are taken, and must be exact
+	wait         int64
+	extra        *extra
+}
+
+func (c *call) apply(options []CallOption) error {
+	for i := range options {
+		switch option := &options[i]; option.what {
+		case optionOrigin:
+			c.origin = option.name
+		case optionEntrance:
+			c.entrance = option.name
+		case optionCount:
+			c.n = int64(option.value.bits)
+		case optionInbound:
+			c.inbound = true
+		default:
+		}
+	}
+	if c.n < 0 || c.n > math.MaxInt32 {
+		return fmt.Errorf("call to %q: count %d is not between 0 and %d", c.name, c.n, math.MaxInt32)
+	}
+	return nil
+}
+
+// An outcome is what one step makes of a call.
+type outcome uint8
+
+const (
+	passed  = outcome(meter.Fits)
+	refused = outcome(meter.Over)
+	unsure  = outcome(meter.Unsure) // run it again under exact holds
+	delayed = unsure + 1            // go on after call.wait
+)
+
+// decide runs the resource's plan. On success the holds are taken, and every
+// limit that the call met since its last wait was checked under them.
+func (c *call) decide(options []CallOption) error {
+	p := c.lockPlan()
+	steps := p.stepsFor(c.origin)
+	for first, done, i := 0, 0, 0; ; i++ {
+		if !c.locked {
+			c.lock()
+			i = first // the counts may have moved
+		}
+		if i == len(steps) {
+			if c.canPass() {
+				break
+			}
+			c.insist()
+			continue
+		}
+		s := steps[i]
+		if i < done && !s.rereads {
+			continue
+		}
+		var result outcome
+		if s.plainRate >= 0 {
+			s.rule.noteMatch()
+			result = outcome(c.holds[s.counter].Rate(c.n, s.plainRate))
+		} else {
+			result = c.check(s, options)
+		}
+		switch result {
+		case unsure:
+			c.insist()
+			continue
+		case refused:
+			if c.refuse(s) {
+				return s.refusal
+			}
+		case delayed:
+			if err := c.pause(); err != nil {
+				return err
+			}
+			first = i + 1
+		case passed:
+		}
+		done = max(done, i+1)
+	}
+	for _, s := range p.breakers {
+		s.rule.noteMatch()
+		if s.breaker.RetryAt() != 0 && !c.tryBreaker(s) && c.refuse(s) {
+			return s.refusal
+		}
+	}
+	return nil
+}
+
+// check runs one step. A step that needs something outside the call's own
+// meters lets go of the holds first.
+func (c *call) check(s *step, options []CallOption) outcome {
+	switch r := s.rule; {
+	case r.hot != nil:
+		return c.checkValues(s, options)
+	case r.budget != nil:
+		return c.checkBudget(r, nil)
+	case r.flow != nil:
+		return c.checkFlow(s)
+	case r.system != nil:
+		return c.checkSystem(s)
+	default:
+		r.noteMatch()
+		return verdict(r.authority.admits(c.origin))
+	}
+}
+
+func verdict(ok bool) outcome {
+	if ok {
+		return passed
+	}
+	return refused
+}
+
+func (c *call) checkBudget(r *rule, values []Value) outcome {
+	r.noteMatch()
+	c.unlock()
+	return verdict(r.budget.Take(c.ctx, c.n, values).OK)
+}
+
+// delay is the outcome of a step that wants the call to wait.
+func (c *call) delay(s *step, wait int64) outcome {
+	if wait == 0 || s.shadow {
+		return passed
+	}
+	c.wait = wait
+	return delayed
+}
+
+func (c *call) pause() error {
+	c.unlock()
+	err := c.engine.sleep(c.ctx, time.Duration(c.wait))
+	c.now = c.engine.now()
+	return err
+}
+
+// refuse counts a step's refusal, and reports whether it stands.
+func (c *call) refuse(s *step) bool {
+	c.engine.blocks.note(s.rule, c.res.name, c.from)
+	if s.shadow {
+		return false
+	}
+	c.countBlock(s.rule.cause)
+	return true
+}
+
+func (c *call) countBlock(by cause) {
+	if !c.locked {
+		c.lock()
+	}
+	for _, h := range &c.holds {
+		if h.Held() {
+			h.Block(int(by), c.n)
+		}
+	}
+}
+
+// admit counts the call under its holds.
+func (c *call) admit(entry *Entry) {
+	for _, h := range &c.holds {
+		if h.Held() {
+			h.Pass(c.now, c.n)
+		}
+	}
+	if c.extra != nil && len(c.extra.held) > 0 {
+		c.res.held.Take(c.extra.held)
+	}
+	entry.res, entry.from, entry.via = c.res, c.from, c.via
+	entry.n, entry.inbound = int32(c.n), c.inbound
+	entry.ticket = c.holds[ofResource].Ticket()
+}

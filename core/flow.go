@@ -1,0 +1,159 @@
+package core
+
+import (
+	"math"
+	"time"
+
+	"github.com/sluice/sluice/core/internal/meter"
+	"github.com/sluice/sluice/core/internal/pace"
+)
+
+// fullCount is the rule's limit when nothing lowers it.
+func (r *FlowRule) fullCount() float64 {
+	if r.Memory != (MemoryLimit{}) {
+		return float64(r.Memory.LowUsageCount)
+	}
+	return r.Count
+}
+
+func (r *FlowRule) queues() bool {
+	return r.Grade == Rate && (r.Behavior == Queue || r.Behavior == WarmUpQueue)
+}
+
+func (r *FlowRule) warmsUp() bool {
+	return r.Grade == Rate && (r.Behavior == WarmUp || r.Behavior == WarmUpQueue) && r.fullCount() >= 1
+}
+
+// relatesAway reports whether the rule measures a resource other than its own.
+func (r *FlowRule) relatesAway(resource string) bool {
+	return r.Strategy == Related && r.RefResource != resource
+}
+
+func (s *step) prepareFlow(resource string) {
+	r := s.rule.flow
+	switch {
+	case r.Strategy == Chain:
+		s.counter = ofEntrance
+	case r.Strategy == Direct && r.LimitApp != AllCallers:
+		s.counter = ofOrigin
+	default:
+		s.counter = ofResource
+	}
+	if r.warmsUp() {
+		s.warmUp = pace.NewWarmUp(r.fullCount()/r.StatInterval.Seconds(), r.WarmUpPeriod, r.ColdFactor)
+	}
+	s.rereads = !r.queues() && !r.relatesAway(resource)
+	if s.rereads && !s.shadow && s.warmUp == nil && r.Grade == Rate && r.Strategy == Direct &&
+		r.Memory == (MemoryLimit{}) && r.StatInterval == time.Second && !fractional(r.Count) {
+		s.plainRate = whole(r.Count)
+	}
+}
+
+func (c *call) checkFlow(s *step) outcome {
+	r, h := s.rule.flow, c.holds[s.counter]
+	if r.Strategy == Chain {
+		if c.entrance != r.RefResource && (c.entrance != "" || r.RefResource != DefaultEntrance) {
+			return passed
+		}
+		if !h.Held() {
+			h = c.holds[ofResource] // it has had no entrance but the default
+		}
+	}
+	s.rule.noteMatch()
+	if !r.relatesAway(c.name) {
+		return c.limitFlow(s, h)
+	}
+
+	related, ok := c.engine.resources.Find(r.RefResource)
+	if !ok {
+		return passed
+	}
+	c.unlock() // two resources may relate to each other
+	if c.sure {
+		h = related.meter.LockExact(c.now)
+	} else {
+		h = related.meter.Lock(c.now)
+	}
+	defer h.Unlock()
+	return c.limitFlow(s, h)
+}
+
+// limitFlow applies a flow rule to the meter that it reads.
+func (c *call) limitFlow(s *step, h meter.Hold) outcome {
+	r := s.rule.flow
+	count := r.Count
+	if r.Memory != (MemoryLimit{}) {
+		count = r.Memory.countAt(c.engine.readHost().Memory)
+	}
+	if count == 0 {
+		return refused
+	}
+	if r.Grade == InFlight {
+		return outcome(h.InFlight(c.n, whole(count)))
+	}
+	if s.warmUp != nil {
+		warm := max(1, s.warmUp.Rate(c.now, h.PrevSecond())*r.StatInterval.Seconds())
+		if count == r.fullCount() || warm < count {
+			count = warm
+		}
+	}
+	if !r.queues() {
+		// Other calls are what a related resource's counter counts.
+		return c.limitRate(s, h, count, r.StatInterval, s.shadow && !r.relatesAway(c.name))
+	}
+
+	if c.n == 0 {
+		return passed
+	}
+	cost := pace.SteadyCost(c.n, count, r.StatInterval)
+	if s.warmUp != nil {
+		cost = pace.Rounded(float64(c.n) / count * float64(r.StatInterval.Milliseconds()))
+	}
+	wait, ok := s.queue.Join(c.now, cost, int64(r.MaxQueueingTime))
+	if !ok {
+		return refused
+	}
+	return c.delay(s, wait)
+}
+
+// limitRate refuses a call that would bring a period's passes over count. A
+// shadow rule keeps its own window: the meter's also counts the calls that the
+// rule would have refused, so it would report too many.
+func (c *call) limitRate(s *step, h meter.Hold, count float64, period time.Duration, ownWindow bool) outcome {
+	if period == time.Second && !ownWindow && !fractional(count) {
+		return outcome(h.Rate(c.n, whole(count)))
+	}
+	exact, ok := h.Exact()
+	if !ok {
+		return unsure
+	}
+	var owner uint64
+	if ownWindow {
+		owner = s.rule.id
+	}
+	if fractional(count) {
+		period = time.Duration(pace.Spacing(1, count, period))
+	}
+	w := exact.Window(c.now, int64(period), owner)
+	if fractional(count) {
+		ok = c.n <= 1 && c.now-w.LastPass() >= int64(period)
+	} else {
+		ok = w.Passed()+c.n <= whole(count)
+	}
+	if ok && ownWindow {
+		w.Add(c.now, c.n)
+	}
+	return verdict(ok)
+}
+
+// countAt returns the limit at a resident size, which is negative if unknown.
+func (m MemoryLimit) countAt(bytes int64) float64 {
+	used := float64(bytes-m.LowWaterMark) / float64(m.HighWaterMark-m.LowWaterMark)
+	return float64(m.LowUsageCount) - min(max(used, 0), 1)*float64(m.LowUsageCount-m.HighUsageCount)
+}
+
+// fractional reports whether count allows less than one call a period, but some.
+func fractional(count float64) bool { return count > 0 && count < 1 }
+
+// whole drops a limit's fraction, and keeps it clear of overflow.
+func whole(count float64) int64 { return int64(min(count, math.MaxInt64/8)) }

@@ -1,0 +1,92 @@
+package core
+
+import "github.com/sluice/sluice/core/internal/meter"
+
+// find looks up the call's meters. It may evict others, so no hold may be taken.
+func (c *call) find() {
+	c.res = c.engine.resource(c.name)
+	if c.origin != "" {
+		c.from = c.res.branch(ofOrigin, c.origin)
+	}
+	if c.entrance != "" {
+		c.via = c.res.branch(ofEntrance, c.entrance)
+	}
+}
+
+// lockPlan takes the holds, and returns a plan that was in force under them.
+func (c *call) lockPlan() *plan {
+	for {
+		p := c.res.currentPlan()
+		c.lock()
+		if c.engine.inForce(p) && c.res.plan.Load() == p {
+			return p
+		}
+		c.unlock()
+	}
+}
+
+// lock takes a hold on each meter that the call is counted in.
+func (c *call) lock() {
+	for !c.tryLock() {
+		c.unlock()
+		c.find()
+	}
+}
+
+// tryLock fails, with holds taken, if one of them is of no use.
+func (c *call) tryLock() bool {
+	c.locked = true
+	if c.inbound {
+		c.hold(ofInbound, c.engine.inbound)
+	}
+	if !c.hold(ofResource, &c.res.meter) || c.from != nil && !c.hold(ofOrigin, &c.from.meter) {
+		return false
+	}
+	switch unnamed := c.res.unnamed; {
+	case c.via == nil:
+		return unnamed == nil || c.hold(ofEntrance, unnamed)
+	case unnamed == nil:
+		// The first named entrance: all calls so far came through the default.
+		exact, ok := c.holds[ofResource].Exact()
+		if !ok {
+			c.sure = true
+			return false
+		}
+		c.res.unnamed = exact.Clone()
+	}
+	return c.hold(ofEntrance, &c.via.meter)
+}
+
+func (c *call) hold(which counter, m *meter.Meter) bool {
+	if c.sure {
+		c.holds[which] = m.LockExact(c.now)
+	} else {
+		c.holds[which] = m.Lock(c.now)
+	}
+	return !c.holds[which].Retired()
+}
+
+func (c *call) unlock() {
+	for i := range c.holds {
+		if c.holds[i].Held() {
+			c.holds[i].Unlock()
+			c.holds[i] = meter.Hold{}
+		}
+	}
+	c.locked = false
+}
+
+// insist lets go of the holds, and makes the next ones exact.
+func (c *call) insist() {
+	c.unlock()
+	c.sure = true
+}
+
+func (c *call) canPass() bool {
+	for _, h := range &c.holds {
+		if h.Held() && !h.CanPass(c.n) {
+			return false
+		}
+	}
+	return true
+}

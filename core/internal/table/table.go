@@ -1,0 +1,142 @@
+// Package table is a concurrent map whose memory stays bounded under a flood of
+// new keys. Unlike a general cache, it never drops an entry that is in use or
+// that a rule names, and entries without rules cannot push out those with.
+package table
+
+import (
+	"iter"
+	"sync"
+	"sync/atomic"
+
+	"github.com/puzpuzpuz/xsync/v4"
+)
+
+// Rank is how much an entry matters under the rules in force.
+type Rank uint8
+
+// The ranks. Each has a queue of its own.
+const (
+	Spare    Rank = iota // no rule reads it
+	Governed             // a rule reads it without naming it
+	Named                // never dropped
+)
+
+// The room in the queues, in entries. A long key counts as one more entry for
+// each keyBytesPerEntry.
+const (
+	SpareRoom    = 8192
+	GovernedRoom = 16384
+
+	keyBytesPerEntry = 256
+	// How many entries one insertion may pass over, so that none stalls.
+	patience = 64
+)
+
+// A Value is what a table holds. It embeds a [Mark].
+type Value interface {
+	Rank() Rank
+	// Retire readies the value to be dropped, or reports that it is in use.
+	Retire() bool
+	mark() *Mark
+}
+
+// A Mark notes that a value was used since the table last looked at it.
+type Mark struct{ used atomic.Bool }
+
+// Touch spares the value the next time that its turn comes.
+func (m *Mark) Touch() {
+	if !m.used.Load() {
+		m.used.Store(true)
+	}
+}
+
+func (m *Mark) mark() *Mark { return m }
+
+// A Table is safe for concurrent use. Finding an entry takes no lock.
+type Table[K comparable, V Value] struct {
+	entries *xsync.Map[K, V]
+
+	mu     sync.Mutex
+	queues [Named + 1]queue[K, V]
+}
+
+// New returns an empty table.
+func New[K comparable, V Value]() *Table[K, V] {
+	return &Table[K, V]{entries: xsync.NewMap[K, V]()}
+}
+
+// Find returns the value of key.
+func (t *Table[K, V]) Find(key K) (V, bool) { return t.entries.Load(key) }
+
+// All yields the values, in no particular order.
+func (t *Table[K, V]) All() iter.Seq[V] {
+	return func(yield func(V) bool) {
+		t.entries.Range(func(_ K, value V) bool { return yield(value) })
+	}
+}
+
+// Add stores value unless key already has one, and returns the one that stays.
+// It may call other values' methods.
+func (t *Table[K, V]) Add(key K, keyBytes int, value V) V {
+	if earlier, found := t.entries.LoadOrStore(key, value); found {
+		return earlier
+	}
+	rank := value.Rank()
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	// One look at a named entry for each insertion finds those no longer named.
+	if t.queues[Named].weight > 0 {
+		named := t.queues[Named].pop()
+		t.queues[named.value.Rank()].push(named)
+	}
+	t.trimLocked(Spare, SpareRoom)
+	t.trimLocked(Governed, GovernedRoom)
+	t.queues[rank].push(&entry[K, V]{key: key, value: value, weight: 1 + keyBytes/keyBytesPerEntry})
+	return value
+}
+
+// trimLocked drops the oldest idle entries of a queue that is over its room.
+func (t *Table[K, V]) trimLocked(rank Rank, room int) {
+	q := &t.queues[rank]
+	for passed := 0; q.weight > room && passed < patience; {
+		e := q.pop()
+		used := e.value.mark().used.Swap(false)
+		// Late on, use is no excuse: a flood may send each key twice.
+		if now := e.value.Rank(); now != rank || used && passed < patience/2 || !e.value.Retire() {
+			t.queues[now].push(e)
+			passed++
+			continue
+		}
+		t.entries.Delete(e.key)
+	}
+}
+
+type entry[K comparable, V Value] struct {
+	key    K
+	value  V
+	weight int
+	next   *entry[K, V]
+}
+
+type queue[K comparable, V Value] struct {
+	head, tail *entry[K, V]
+	weight     int
+}
+
+func (q *queue[K, V]) push(e *entry[K, V]) {
+	if q.head == nil {
+		q.head = e
+	} else {
+		q.tail.next = e
+	}
+	q.tail = e
+	q.weight += e.weight
+}
+
+func (q *queue[K, V]) pop() *entry[K, V] {
+	e := q.head
+	q.head, e.next = e.next, nil
+	q.weight -= e.weight
+	return e
+}

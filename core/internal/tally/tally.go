@@ -1,0 +1,33 @@
+// Package tally provides a counter that stays small until cores compete for it.
+package tally
+
+import (
+	"sync/atomic"
+
+	"github.com/puzpuzpuz/xsync/v4"
+)
+
+// A Counter only goes up. The zero value is ready, and safe for concurrent use.
+type Counter struct {
+	base    atomic.Int64
+	striped atomic.Pointer[xsync.Counter]
+}
+
+// Inc adds one.
+func (c *Counter) Inc() {
+	if c.striped.Load() == nil {
+		if n := c.base.Load(); c.base.CompareAndSwap(n, n+1) {
+			return
+		}
+		c.striped.CompareAndSwap(nil, xsync.NewCounter())
+	}
+	c.striped.Load().Inc()
+}
+
+// Value returns the count so far.
+func (c *Counter) Value() int64 {
+	if striped := c.striped.Load(); striped != nil {
+		return c.base.Load() + striped.Value()
+	}
+	return c.base.Load()
+}

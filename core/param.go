@@ -1,0 +1,144 @@
+package core
+
+import (
+	"cmp"
+	"hash/maphash"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/core/internal/hot"
+)
+
+// How many values a hot-parameter or gateway rule remembers by default.
+const (
+	valuesPerSecond = 4000 // of its period, as in Java
+	fewestValues    = 20_000
+	mostValues      = 200_000
+)
+
+// A hotRule limits each value apart: an argument's, or a part of a request's.
+type hotRule struct {
+	index   int
+	key     string
+	request *requestField // for a gateway rule, instead of index and key
+
+	count      float64
+	exceptions map[uint64]float64 // by the value's hash
+	limiter    *hot.Limiter
+}
+
+func newParamRule(r ParamFlowRule, seed maphash.Seed) *hotRule {
+	h := &hotRule{index: r.ParamIdx, key: r.ParamKey, count: r.Count}
+	if !fractional(h.count) {
+		h.count = math.Floor(h.count)
+	}
+	if len(r.Exceptions) > 0 {
+		h.exceptions = make(map[uint64]float64, len(r.Exceptions))
+		for _, e := range r.Exceptions {
+			h.exceptions[e.Value.hash(seed)] = float64(e.Count)
+		}
+	}
+	capacity := min(max(valuesPerSecond*int64(r.Duration/time.Second), fewestValues), mostValues)
+	h.limiter = hot.NewLimiter(hot.Config{
+		Period: r.Duration, Burst: r.Burst, Queue: r.Behavior == Queue, MaxWait: r.MaxQueueingTime,
+		Capacity: cmp.Or(r.Capacity, int(capacity)),
+	})
+	return h
+}
+
+func (v Value) hash(seed maphash.Seed) uint64 {
+	if v.kind == StringValue {
+		return maphash.String(seed, v.text)
+	}
+	return maphash.Comparable(seed, [2]uint64{uint64(v.kind), v.bits})
+}
+
+// pick returns the value that the rule limits, and a number for its place.
+// Limits on calls in flight share their counts if the place is the same.
+func (h *hotRule) pick(options []CallOption, seed maphash.Seed) (v Value, slot uint64) {
+	if h.request != nil {
+		return h.request.valueIn(requestOf(options)), h.request.slot
+	}
+	if h.key != "" {
+		if v = argNamed(options, h.key); v.kind != NullValue {
+			return v, maphash.String(seed, h.key)
+		}
+	}
+	at := position(options, h.index)
+	return argAt(options, at), uint64(at)
+}
+
+// limit returns a value's count, and whether the rule names that value.
+func (h *hotRule) limit(hash uint64) (count float64, named bool) {
+	if h.exceptions != nil {
+		if count, named = h.exceptions[hash]; named {
+			return count, true
+		}
+	}
+	return h.count, false
+}
+
+func (c *call) checkValues(s *step, options []CallOption) outcome {
+	r, seed := s.rule, c.engine.seed
+	v, slot := r.hot.pick(options, seed)
+	if v.kind == NullValue {
+		return passed
+	}
+	r.noteMatch()
+	if r.budget != nil {
+		x := c.needExtra()
+		clear(x.values)
+		if x.values = v.appendScalars(x.values[:0]); len(x.values) == 0 {
+			return passed
+		}
+		return c.checkBudget(r, x.values)
+	}
+	var room [1]Value
+	values := v.appendScalars(room[:0])
+	if r.grade == InFlight {
+		return c.limitHeld(r.hot, values, slot)
+	}
+
+	// Each element of a list waits after the one before it.
+	var waited int64
+	for i := range values {
+		hash := values[i].hash(seed)
+		count, named := r.hot.limit(hash)
+		key := hash + c.res.hash*oddMultiplier
+		wait, ok := r.hot.limiter.Take(key, named && r.pattern == nil, c.now+waited, c.n, count)
+		if !ok {
+			return refused
+		}
+		waited += wait
+	}
+	return c.delay(s, waited)
+}
+
+// oddMultiplier keeps a sum of two hashes from being symmetric in them.
+const oddMultiplier = 0x9e3779b97f4a7c15
+
+// limitHeld applies a limit on calls in flight for each value.
+func (c *call) limitHeld(h *hotRule, values []Value, slot uint64) outcome {
+	if _, ok := c.holds[ofResource].Exact(); !ok {
+		return unsure
+	}
+	x := c.needExtra()
+	fresh := !slices.Contains(x.slots, slot)
+	if fresh {
+		x.slots = append(x.slots, slot)
+	}
+	result := passed
+	for i := range values {
+		hash := values[i].hash(c.engine.seed)
+		key := hash + slot*oddMultiplier
+		if count, _ := h.limit(hash); float64(c.res.held.Count(key)+1) > count {
+			result = refused
+		}
+		if fresh {
+			x.held = append(x.held, key)
+		}
+	}
+	c.sure = true // whenever the call is admitted, it is under an exact hold
+	return result
+}
