@@ -1,0 +1,167 @@
+package driver
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// An Address is a source URL taken apart, with its escapes undone:
+//
+//	scheme://username:password@host:port,host:port/key?name=value
+type Address struct {
+	Scheme             string
+	Username, Password string
+	Hosts              []string
+	Key                string // all after the first slash; for a file, its path
+	Params             map[string]string
+}
+
+var (
+	urlPattern  = regexp.MustCompile(`(?s)^([A-Za-z][A-Za-z0-9+.-]*)://([^/?]*)([^?]*)\??(.*)$`)
+	hostPattern = regexp.MustCompile(`^(?:[\pL\pN_.-]+|\[[0-9A-Za-z:.%]+\])(?::([0-9]+))?$`)
+	// A mistyped URL must not become a file name, which errors would show, secrets and all.
+	mistypedURL = regexp.MustCompile(`(?i)^[^?]*://|^[^/\\:]+:/?[^/\\]*@|[?&](?:token|password|secret)[^=&]*=`)
+)
+
+// ParseAddress parses a source URL, or a plain path that may end in "?kind=K".
+// Its errors never repeat the text, which may hold a password.
+func ParseAddress(text string) (Address, error) {
+	parts := urlPattern.FindStringSubmatch(strings.TrimSpace(text))
+	if parts == nil {
+		return parsePath(text)
+	}
+	addr := Address{Scheme: strings.ToLower(parts[1])}
+	if err := addr.parse(parts[2], parts[3], parts[4]); err != nil {
+		return Address{}, fmt.Errorf("%s URL: %w", addr.Scheme, err)
+	}
+	return addr, nil
+}
+
+func parsePath(text string) (Address, error) {
+	if mistypedURL.MatchString(text) {
+		return Address{}, errors.New("the source looks like a URL, but does not begin with a scheme such as nacos://")
+	}
+	addr := Address{Scheme: "file", Key: text, Params: map[string]string{}}
+	if path, kind, found := strings.Cut(text, "?kind="); found {
+		addr.Key, addr.Params["kind"] = path, kind
+	}
+	if addr.Key == "" {
+		return Address{}, errors.New("the source is empty; give a file's path or a URL")
+	}
+	return addr, nil
+}
+
+var errEscape = errors.New(`a "%" or ";" is out of place; write them as %25 and %3B`)
+
+func (a *Address) parse(authority, path, query string) (err error) {
+	if a.Key, err = url.PathUnescape(path); err != nil {
+		return errEscape
+	}
+	if err := a.parseParams(query); err != nil {
+		return err
+	}
+	if a.Scheme == "file" {
+		if strings.Contains(authority, "@") {
+			return errors.New("a file takes no credentials")
+		}
+		if authority != "localhost" {
+			a.Key = authority + a.Key // file://rules.json is a relative path
+		}
+		return nil
+	}
+	if strings.Contains(path+query, "@") {
+		// Most likely a "/" or "?" in the password ended the host too early.
+		return errors.New(`an "@" stands after the host; write it as %40, and "/" or "?" in a password as %2F or %3F`)
+	}
+	if at := strings.LastIndex(authority, "@"); at >= 0 {
+		if err := a.parseCredentials(authority[:at]); err != nil {
+			return err
+		}
+		authority = authority[at+1:]
+	}
+	if a.Key = strings.TrimPrefix(a.Key, "/"); a.Key == "" {
+		return fmt.Errorf("it names no key; write %s://HOST:PORT/KEY", a.Scheme)
+	}
+	return a.parseHosts(authority)
+}
+
+func (a *Address) parseParams(query string) error {
+	// A "+" is itself, as in a token, and not a space.
+	values, err := url.ParseQuery(strings.ReplaceAll(query, "+", "%2B"))
+	if err != nil {
+		return errEscape
+	}
+	a.Params = make(map[string]string, len(values))
+	for name, all := range values {
+		if len(all) > 1 {
+			return fmt.Errorf("parameter %q is given twice", name)
+		}
+		if strings.Contains(all[0], "?") {
+			return errors.New(`it has a second "?"; join parameters with "&"`)
+		}
+		a.Params[name] = all[0]
+	}
+	return nil
+}
+
+func (a *Address) parseCredentials(userinfo string) (err error) {
+	username, password, _ := strings.Cut(userinfo, ":")
+	if a.Username, err = url.PathUnescape(username); err != nil {
+		return errEscape
+	}
+	if a.Password, err = url.PathUnescape(password); err != nil {
+		return errEscape
+	}
+	return nil
+}
+
+func (a *Address) parseHosts(list string) error {
+	if list == "" {
+		return nil
+	}
+	for host := range strings.SplitSeq(list, ",") {
+		host = strings.TrimSpace(host)
+		parts := hostPattern.FindStringSubmatch(host)
+		if parts == nil {
+			return fmt.Errorf("host %d is not of the form HOST:PORT", len(a.Hosts)+1)
+		}
+		if _, err := strconv.ParseUint(parts[1], 10, 16); err != nil && parts[1] != "" {
+			return fmt.Errorf("host %d has a port above 65535", len(a.Hosts)+1)
+		}
+		a.Hosts = append(a.Hosts, host)
+	}
+	return nil
+}
+
+func withPort(hosts []string, port string) []string {
+	hosts = slices.Clone(hosts)
+	for i, host := range hosts {
+		if _, _, err := net.SplitHostPort(host); err != nil && port != "" {
+			hosts[i] = host + ":" + port
+		}
+	}
+	return hosts
+}
+
+// Name returns the address as a URL that is safe to show, for [Driver.Name]:
+// hosts in order, no credentials, and only the given parameters, where set.
+func (a Address) Name(params ...string) string {
+	query := url.Values{}
+	for _, name := range params {
+		if value := a.Params[name]; value != "" {
+			query.Set(name, value)
+		}
+	}
+	rest := url.URL{Path: "/" + a.Key, RawQuery: query.Encode()}
+	hosts := strings.Join(slices.Sorted(slices.Values(a.Hosts)), ",")
+	return a.Scheme + "://" + hosts + strings.ReplaceAll(rest.RequestURI(), "@", "%40")
+}
+
+// String returns the address without its credentials and parameters.
+func (a Address) String() string { return a.Name() }

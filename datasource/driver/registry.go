@@ -1,0 +1,68 @@
+package driver
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// An Opener makes drivers from the URLs of one scheme.
+type Opener struct {
+	// DefaultPort is added to each host that names no port.
+	DefaultPort string
+	// Params lists the URL parameters that Open reads. Any other is an error.
+	Params []string
+	// Open makes a driver without contacting the store, which may be down.
+	Open func(context.Context, Address) (Driver, error)
+}
+
+var registry = struct {
+	sync.Mutex
+	openers map[string]Opener
+}{openers: map[string]Opener{}}
+
+// Register makes a scheme known to datasource.Open. A driver's package calls it
+// from init. It panics if the scheme is taken.
+func Register(scheme string, opener Opener) {
+	registry.Lock()
+	defer registry.Unlock()
+	if _, taken := registry.openers[scheme]; taken {
+		panic("driver: scheme " + scheme + " is registered twice")
+	}
+	registry.openers[scheme] = opener
+}
+
+// Open makes a driver with the opener registered for the address's scheme.
+func Open(ctx context.Context, addr Address) (Driver, error) {
+	opener, err := lookup(addr.Scheme)
+	if err != nil {
+		return nil, err
+	}
+	for name := range addr.Params {
+		if !slices.Contains(opener.Params, name) {
+			known := strings.Join(append([]string{"kind"}, opener.Params...), ", ")
+			return nil, fmt.Errorf("%s URL: unknown parameter %q; it takes %s", addr.Scheme, name, known)
+		}
+	}
+	addr.Hosts = withPort(addr.Hosts, opener.DefaultPort)
+	d, err := opener.Open(ctx, addr)
+	if err != nil {
+		return nil, fmt.Errorf("%s URL: %w", addr.Scheme, err)
+	}
+	return d, nil
+}
+
+func lookup(scheme string) (Opener, error) {
+	registry.Lock()
+	defer registry.Unlock()
+	opener, ok := registry.openers[scheme]
+	if !ok {
+		known := strings.Join(slices.Sorted(maps.Keys(registry.openers)), ", ")
+		return Opener{}, fmt.Errorf(`no driver for %s:// (this program has %s); a driver is added by importing it, `+
+			`as in import _ "github.com/sluice/sluice/datasource/nacos"`, scheme, known)
+	}
+	return opener, nil
+}

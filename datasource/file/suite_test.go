@@ -1,0 +1,26 @@
+package file_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/sluice/sluice/datasource"
+	"github.com/sluice/sluice/datasource/datasourcetest"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestDriverSuite(t *testing.T) {
+	t.Parallel()
+	datasourcetest.Run(t, func(t *testing.T) datasourcetest.Key {
+		path := filepath.Join(t.TempDir(), "rules.json")
+		return datasourcetest.Key{
+			Open:   func() (*datasource.Source, error) { return datasource.Open(t.Context(), path) },
+			Put:    func(data []byte) error { return os.WriteFile(path, data, 0o600) },
+			Delete: func() error { return os.Remove(path) },
+		}
+	})
+}

@@ -1,0 +1,184 @@
+package datasource
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io/fs"
+	"math/rand/v2"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+const (
+	defaultPollInterval = 5 * time.Second
+	// A store may lose the notification that follows another, or serve a read
+	// that trails one, so each is followed by a second read.
+	recheckAfter = time.Second
+	// A deletion must stand this long. That spans a delete-then-create, and
+	// lets a watch that has just broken say so.
+	confirmDeletionAfter = 300 * time.Millisecond
+
+	// However many notifications come, reads keep to this pace.
+	readSpacing = 50 * time.Millisecond
+	readBurst   = 4
+)
+
+// follow reads the source on every hint and on a timer, until ctx ends. It is the
+// only reader, so documents take effect in the order in which the store held them.
+func (b *Binding) follow(ctx context.Context) {
+	pace := rate.NewLimiter(rate.Every(readSpacing), readBurst)
+	retry := newBackoff()
+	for hinted := true; ; {
+		// Jitter keeps a fleet's reads apart.
+		wait := b.options.pollInterval - rand.N(b.options.pollInterval/4+1)
+		switch {
+		case b.status.Health == Unreachable, b.status.Health == Denied:
+			wait = retry.NextBackOff()
+		case !b.goneSince.IsZero():
+			wait = confirmDeletionAfter
+		case hinted:
+			wait = min(wait, recheckAfter)
+			fallthrough
+		default:
+			retry.Reset()
+		}
+		select {
+		case <-b.watch.hints:
+			hinted = true
+		case <-time.After(wait):
+			hinted = false
+		case <-ctx.Done():
+		}
+		if pace.Wait(ctx) != nil {
+			return
+		}
+		_ = b.refresh(ctx) // the outcome is in the status
+	}
+}
+
+// refresh reads the source once and acts on the result. It returns why a new
+// document was not put in force.
+func (b *Binding) refresh(ctx context.Context) error {
+	session := b.watch.session.Load()
+	doc, err := b.source.read(ctx)
+	if b.source.life.Err() != nil {
+		return ErrClosed
+	}
+	health := healthOf(err)
+	if health == Missing {
+		b.absent(err)
+		return err
+	}
+	b.goneSince = time.Time{}
+	if health != OK {
+		b.seenUnder = 0
+		b.setHealth(health, err)
+		return err
+	}
+	b.seenUnder = session
+	b.setHealth(OK, nil)
+	if err != nil {
+		doc.Revision = "unread" // too large to fetch
+	}
+	return b.present(doc, err)
+}
+
+// present deals with a document that the store holds. A fault refuses it unread.
+func (b *Binding) present(doc Document, fault error) error {
+	before := b.seen
+	b.seen = doc
+	if before.Revision != Absent && bytes.Equal(doc.Data, before.Data) {
+		if doc.Revision != before.Revision {
+			b.renumber(doc)
+		}
+		return nil
+	}
+	if fault == nil {
+		fault = b.load(doc, false)
+	}
+	if fault != nil {
+		b.refuse(doc, fault)
+		return fault
+	}
+	b.log.Info("rules applied", "revision", doc.Revision, "rules", b.rules.Len())
+	b.emit(Applied, nil)
+	b.copy.save(doc)
+	return nil
+}
+
+// renumber notes that the same bytes were published again.
+func (b *Binding) renumber(doc Document) {
+	b.update(func(s *Status) {
+		if s.LastRefusal.Current {
+			s.LastRefusal.Revision = doc.Revision
+		} else {
+			s.Revision = doc.Revision
+		}
+	})
+}
+
+func (b *Binding) refuse(doc Document, fault error) {
+	refusal := Refusal{Revision: doc.Revision, Digest: doc.Digest(), At: time.Now(), Reason: fault.Error(), Current: true}
+	b.update(func(s *Status) {
+		s.Refused++
+		s.LastRefusal = refusal
+	})
+	b.log.Error("document refused; the rules in force stay", "revision", doc.Revision, "error", fault)
+	b.emit(Refused, fault)
+}
+
+// absent deals with a missing document. Its rules go only if it was there and
+// then gone under one unbroken watch: otherwise the store may have been rebuilt
+// empty, and nobody meant to lift the limits.
+func (b *Binding) absent(cause error) {
+	deleted := b.seenUnder != 0 && b.seenUnder == b.watch.session.Load() && !errors.Is(cause, fs.ErrNotExist)
+	if deleted {
+		if b.goneSince.IsZero() {
+			b.goneSince = time.Now()
+		}
+		if time.Since(b.goneSince) < confirmDeletionAfter {
+			return
+		}
+	}
+	b.seen, b.seenUnder, b.goneSince = Document{}, 0, time.Time{}
+	b.update(func(s *Status) { s.LastRefusal.Current = false })
+	if deleted && b.status.Revision != Absent {
+		b.clear()
+	}
+	b.setHealth(Missing, cause)
+}
+
+func (b *Binding) clear() {
+	if err := b.load(Document{}, false); err != nil {
+		b.refuse(Document{}, err)
+		return
+	}
+	b.log.Warn("the document was deleted; its rules are cleared")
+	b.emit(Cleared, nil)
+	b.copy.markGone()
+}
+
+// setHealth records the outcome of a read, and announces it if it is a change.
+func (b *Binding) setHealth(health Health, cause error) {
+	before := b.status.Health
+	b.update(func(s *Status) {
+		s.Health, s.Problem, s.CheckedAt = health, "", time.Now()
+		if cause != nil {
+			s.Problem = cause.Error()
+		}
+		if health != before {
+			s.HealthSince = s.CheckedAt
+		}
+	})
+	switch {
+	case health == before, health == OK && before == "":
+		return
+	case health == OK:
+		b.log.Info("source is ok again")
+	default:
+		b.log.Warn("source is "+string(health), "rules_in_force", b.rules.Len(), "error", cause)
+	}
+	b.emit(HealthChanged, cause)
+}

@@ -1,0 +1,25 @@
+//go:build unix
+
+package atomicfile
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/gofrs/flock"
+)
+
+// lockFor locks the directory, which outlives a rename and leaves no file behind.
+func lockFor(path string) *flock.Flock {
+	return flock.New(filepath.Dir(path), flock.SetFlag(os.O_RDONLY))
+}
+
+func keepOwner(file *os.File, old fs.FileInfo) {
+	if stat, ok := old.Sys().(*syscall.Stat_t); ok {
+		// Apart, since anyone may set a group of theirs but only root the user.
+		_ = file.Chown(-1, int(stat.Gid))
+		_ = file.Chown(int(stat.Uid), -1)
+	}
+}

@@ -1,0 +1,135 @@
+package datasource
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/sluice/sluice/converter"
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/datasource/driver"
+	_ "github.com/sluice/sluice/datasource/file" // so that a plain path always opens
+)
+
+// callTimeout bounds each call to a store.
+const callTimeout = 4 * time.Second
+
+// Errors to test for with [errors.Is].
+var (
+	ErrNotFound  = driver.ErrNotFound  // the store holds no such document
+	ErrDenied    = driver.ErrDenied    // the store refused the credentials, or the access
+	ErrTooLarge  = driver.ErrTooLarge  // the document is over a size limit
+	ErrConflict  = driver.ErrConflict  // the document is not at the revision given
+	ErrUncertain = driver.ErrUncertain // a reply was lost, and reading back did not settle it
+	ErrReadOnly  = errors.New("the source is read-only")
+	ErrClosed    = errors.New("the source is closed")
+)
+
+// Absent is the revision of a document that does not exist.
+const Absent = driver.Absent
+
+// A Document is the bytes that a store holds, and their revision.
+type Document = driver.Document
+
+// A Source is one rule document in one store. It is safe for concurrent use.
+// Each call to the store is given four seconds, and errors begin with the source's name.
+type Source struct {
+	driver driver.Driver
+	kind   core.Kind
+
+	life  context.Context // ends at Close
+	close func() error
+}
+
+// Open returns the source at a path or URL:
+//
+//	rules.json
+//	nacos://host:8848/DATA_ID?group=G&namespace=N
+//	etcd://host:2379/KEY
+//	consul://host:8500/KEY
+//
+// Any of them takes kind=K as a parameter. A scheme other than file needs its
+// driver's package imported. Open does not contact the store, which may be down.
+func Open(ctx context.Context, url string) (*Source, error) {
+	addr, err := driver.ParseAddress(url)
+	if err != nil {
+		return nil, err
+	}
+	kind, err := converter.ParseKind(addr.Params["kind"])
+	if err != nil {
+		return nil, err
+	}
+	delete(addr.Params, "kind")
+	d, err := driver.Open(ctx, addr)
+	if err != nil {
+		return nil, err
+	}
+	s := New(d)
+	s.kind = kind
+	return s, nil
+}
+
+// New returns the source behind a driver, such as one that etcd.New made from a
+// client that the program already has.
+func New(d driver.Driver) *Source {
+	life, end := context.WithCancel(context.Background())
+	return &Source{driver: d, life: life, close: sync.OnceValue(func() error {
+		end()
+		return d.Close()
+	})}
+}
+
+// Name identifies the source. It holds no secret.
+func (s *Source) Name() string { return s.driver.Name() }
+
+// String returns the source's name.
+func (s *Source) String() string { return s.Name() }
+
+// Kind returns the kind that the URL gave, or "" if the document is to tell.
+func (s *Source) Kind() core.Kind { return s.kind }
+
+// Close ends the calls in progress, and any binding, and releases the
+// connection unless the program supplied it. Later calls change nothing.
+func (s *Source) Close() error { return s.close() }
+
+// Read returns the document that the store holds, or [ErrNotFound].
+func (s *Source) Read(ctx context.Context) (Document, error) {
+	doc, err := s.read(ctx)
+	return doc, s.named(err)
+}
+
+func (s *Source) read(ctx context.Context) (doc Document, err error) {
+	err = s.call(ctx, func(ctx context.Context) error {
+		doc, err = s.driver.Read(ctx)
+		return err
+	})
+	if err != nil {
+		return Document{}, err
+	}
+	return doc, nil
+}
+
+// call runs one call to the store, until its deadline or Close.
+func (s *Source) call(ctx context.Context, do func(context.Context) error) error {
+	if s.life.Err() != nil {
+		return ErrClosed
+	}
+	bounded, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	defer context.AfterFunc(s.life, cancel)()
+
+	err := do(bounded)
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		return fmt.Errorf("the store did not answer in time: %w", err)
+	}
+	return err
+}
+
+func (s *Source) named(err error) error {
+	if _, hasName := errors.AsType[*converter.Error](err); hasName || err == nil {
+		return err
+	}
+	return fmt.Errorf("%s: %w", s.Name(), err)
+}

@@ -1,0 +1,79 @@
+package datasource
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/sluice/sluice/datasource/driver"
+)
+
+// firstWatchWait is how long Bind waits for the watch before it reads without one.
+const firstWatchWait = time.Second
+
+// newBackoff paces the retries of reads and watches. The cap, with jitter and one
+// timed-out call, keeps recovery within ten seconds of a store's return.
+func newBackoff() *backoff.ExponentialBackOff {
+	return &backoff.ExponentialBackOff{
+		InitialInterval:     200 * time.Millisecond,
+		RandomizationFactor: 0.3,
+		Multiplier:          2,
+		MaxInterval:         3 * time.Second,
+	}
+}
+
+// A watch keeps a driver's Watch running, and turns its calls into hints.
+type watch struct {
+	hints   chan struct{} // holds one hint, so a burst of changes costs one read
+	session atomic.Uint64 // numbers the call of Watch that is in place; 0 between calls
+}
+
+func newWatch() *watch { return &watch{hints: make(chan struct{}, 1)} }
+
+func (w *watch) hint() {
+	select {
+	case w.hints <- struct{}{}:
+	default:
+	}
+}
+
+// awaitFirst waits until the first watch is in place or has failed, so that
+// no change can fall between the first read and the watch.
+func (w *watch) awaitFirst(ctx context.Context) {
+	select {
+	case <-w.hints:
+	case <-time.After(firstWatchWait):
+	case <-ctx.Done():
+	}
+}
+
+// keep watches again after every break, until ctx ends.
+func (w *watch) keep(ctx context.Context, d driver.Driver, log *slog.Logger) {
+	retry := newBackoff()
+	for session := uint64(1); ; session++ {
+		began := time.Now()
+		var inPlace sync.Once
+		err := d.Watch(ctx, func() {
+			inPlace.Do(func() { w.session.Store(session) })
+			w.hint()
+		})
+		inPlace.Do(func() {}) // a late call must not revive the session
+		if w.session.Swap(0) != 0 || session == 1 {
+			w.hint() // the next read tells whether this is an outage
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		log.Debug("watch ended", "error", err)
+		if time.Since(began) > 2*callTimeout {
+			retry.Reset()
+		}
+		if !pause(ctx, retry.NextBackOff()) {
+			return
+		}
+	}
+}

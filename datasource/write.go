@@ -1,0 +1,125 @@
+package datasource
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sluice/sluice/datasource/driver"
+)
+
+const (
+	// After a lost reply, a write is given this long to show in reads.
+	readBackFor   = 3 * time.Second
+	readBackPause = 250 * time.Millisecond
+)
+
+// Writable reports whether the source's driver can write.
+func (s *Source) Writable() bool {
+	_, ok := s.driver.(driver.Writer)
+	return ok
+}
+
+// Write stores data as it is, if the document is still at ifRevision; with
+// [Absent], if there is no document. Otherwise it returns [ErrConflict]. To have
+// the rules checked and conflicts retried, use [Source.Edit].
+//
+// It returns the new revision, or "" if the store does not tell it and the
+// document has already changed again. When a reply is lost Write reads back to
+// learn the outcome, and returns [ErrUncertain] if that does not settle it.
+func (s *Source) Write(ctx context.Context, data []byte, ifRevision string) (revision string, err error) {
+	switch {
+	case len(bytes.TrimSpace(data)) == 0:
+		return "", s.named(errors.New("the document is empty; write [] for no rules"))
+	case len(data) > driver.MaxSize:
+		return "", s.named(fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, len(data), driver.MaxSize))
+	}
+	err = s.change(ctx, func(ctx context.Context, w driver.Writer) error {
+		revision, err = w.Write(ctx, data, ifRevision)
+		return err
+	})
+	stored := func(doc Document) bool { return bytes.Equal(doc.Data, data) }
+	switch {
+	case inDoubt(err):
+		revision, err = s.readBack(ctx, err, ifRevision, stored)
+	case err == nil && revision == "":
+		if doc, err := s.read(ctx); err == nil && stored(doc) {
+			revision = doc.Revision
+		}
+	}
+	return revision, s.named(err)
+}
+
+// Delete removes the document if it is still at ifRevision, and otherwise
+// returns [ErrConflict]. Lost replies are settled as in [Source.Write].
+func (s *Source) Delete(ctx context.Context, ifRevision string) error {
+	if ifRevision == Absent {
+		return s.named(errors.New("a deletion needs the revision that Read returned"))
+	}
+	err := s.change(ctx, func(ctx context.Context, w driver.Writer) error {
+		return w.Delete(ctx, ifRevision)
+	})
+	if inDoubt(err) {
+		_, err = s.readBack(ctx, err, ifRevision, func(doc Document) bool { return doc.Revision == Absent })
+	}
+	return s.named(err)
+}
+
+func (s *Source) change(ctx context.Context, do func(context.Context, driver.Writer) error) error {
+	w, ok := s.driver.(driver.Writer)
+	if !ok {
+		return ErrReadOnly
+	}
+	if err := ctx.Err(); err != nil {
+		return fmt.Errorf("%w: %w", driver.ErrNotStored, err)
+	}
+	return s.call(ctx, func(ctx context.Context) error { return do(ctx, w) })
+}
+
+// inDoubt reports whether a write that returned err may have been stored even so.
+func inDoubt(err error) bool {
+	if errors.Is(err, ErrUncertain) {
+		return true
+	}
+	for _, certain := range []error{ErrConflict, ErrDenied, ErrTooLarge, driver.ErrNotStored, ErrReadOnly, ErrClosed} {
+		if errors.Is(err, certain) {
+			return false
+		}
+	}
+	return err != nil
+}
+
+// readBack learns the outcome of a write that failed with cause. It reads until
+// the document leaves ifRevision, since a store's reads may trail its writes.
+func (s *Source) readBack(ctx context.Context, cause error, ifRevision string, stored func(Document) bool) (string, error) {
+	for until := time.Now().Add(readBackFor); ; {
+		doc, err := s.read(ctx)
+		answered := err == nil || errors.Is(err, ErrNotFound)
+		if answered && stored(doc) {
+			return doc.Revision, nil
+		}
+		movedOn := answered && doc.Revision != ifRevision
+		if movedOn && errors.Is(cause, ErrConflict) {
+			return "", ErrConflict
+		}
+		if movedOn || errors.Is(err, ErrClosed) || time.Now().After(until) || !pause(ctx, readBackPause) {
+			break
+		}
+	}
+	if errors.Is(cause, ErrConflict) {
+		return "", ErrUncertain // not a conflict, which would be safe to retry
+	}
+	return "", fmt.Errorf("%w: %w", ErrUncertain, cause)
+}
+
+// pause waits for d, and reports whether ctx lasted that long.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
