@@ -22,6 +22,7 @@ func (s *Server) call(ctx context.Context, method, path, body string) (string, e
 	if err != nil {
 		return "", err
 	}
+	req.Header.Set("Content-Type", "application/x-www-form-urlencoded") // only Nacos looks
 	if s.Token != "" {
 		req.Header.Set("Authorization", "Bearer "+s.Token)
 	}

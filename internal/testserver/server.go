@@ -39,9 +39,10 @@ const (
 type Option func(*options)
 
 type options struct {
-	auth, tls, mutualTLS, current bool
-	tokenTTL                      time.Duration
-	args                          []string
+	auth, tls, mutualTLS bool
+	current, console     bool
+	tokenTTL             time.Duration
+	args                 []string
 }
 
 // WithAuth makes the server demand the credentials in its User and Password
@@ -81,6 +82,7 @@ type Server struct {
 	User, Password string // set by WithAuth, except on Consul
 	Token          string // set by WithAuth on Consul
 	TLS            *Certs // set by WithTLS
+	ConsoleURL     string // set by WithConsole
 
 	tb      testing.TB
 	program *program

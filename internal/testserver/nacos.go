@@ -1,0 +1,183 @@
+package testserver
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+const (
+	nacosVersion = "3.1.0-bugfix"
+
+	// Nacos derives its other ports from the main one.
+	nacosGRPCOffset = 1000
+	nacosRaftOffset = -1000
+
+	// jvmOptionsFile is read by java from the server's directory.
+	jvmOptionsFile = "jvm.options"
+)
+
+var nacosProgram = &program{name: "Nacos", install: installNacos}
+
+//go:embed nacos
+var nacosSources embed.FS
+
+// WithConsole also starts Nacos's web console, at ConsoleURL.
+func WithConsole() Option { return func(o *options) { o.console = true } }
+
+// Nacos starts a standalone Java Nacos with its embedded database. That takes
+// some seconds, so tests should share one and each use their own data ID.
+// With WithAuth its user is the administrator.
+func Nacos(tb testing.TB, opts ...Option) *Server {
+	tb.Helper()
+	o := collect(opts)
+	port := reservePorts(tb, nacosGRPCOffset, nacosRaftOffset)
+	s := newServer(tb, nacosProgram, port, o.certs(tb))
+	s.args = append([]string{"--spring.config.additional-location=file:conf/"}, o.args...)
+	// The first path is that of Nacos 3, the second that of Nacos 2.
+	s.ready = either(s.answers("/nacos/v3/admin/core/state/readiness"), s.answers("/nacos/v1/console/health/readiness"))
+	if o.auth {
+		s.User, s.Password = "nacos", password
+		s.setUp = either(s.setsNacosPassword("/nacos/v3/auth/user/admin"), s.setsNacosPassword("/nacos/v1/auth/users/admin"))
+	}
+	deployment := "server"
+	if o.console {
+		deployment, s.ConsoleURL = "merged", "http://"+address(port+1)
+	}
+
+	s.check(os.Mkdir(filepath.Join(s.dir, "conf"), 0o700))
+	s.check(writeLines(filepath.Join(s.dir, "conf", "application.properties"), nacosProperties(port, o, s.TLS)...))
+	s.check(writeLines(filepath.Join(s.dir, jvmOptionsFile),
+		"-Xms256m -Xmx768m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData",
+		"--add-opens=java.base/java.lang=ALL-UNNAMED",
+		"--add-opens=java.base/java.lang.reflect=ALL-UNNAMED",
+		"--add-opens=java.base/java.util=ALL-UNNAMED",
+		"-Dnacos.standalone=true -Dnacos.functionMode=config -Dnacos.deployment.type="+deployment,
+		"-Dnacos.server.ip="+loopback+" -Dnacos.remote.grpc.listen.ip="+loopback,
+		fmt.Sprintf("-Dnacos.home=%[1]q -Duser.home=%[1]q -Djava.io.tmpdir=%[1]q", s.dir)))
+	s.Start()
+	if o.console {
+		s.await((&Server{Addr: address(port + 1)}).answers("/index.html"))
+	}
+	return s
+}
+
+func nacosProperties(port int, o options, certs *Certs) []string {
+	properties := []string{
+		"server.address=" + loopback,
+		"nacos.server.main.port=" + strconv.Itoa(port),
+		"nacos.console.port=" + strconv.Itoa(port+1),
+		"server.shutdown=immediate",
+		"management.elastic.metrics.export.enabled=false",
+		"management.influx.metrics.export.enabled=false",
+		"nacos.core.auth.system.type=nacos",
+		"nacos.core.auth.enabled=" + strconv.FormatBool(o.auth),
+		"nacos.core.auth.admin.enabled=" + strconv.FormatBool(o.auth),
+		"nacos.core.auth.console.enabled=" + strconv.FormatBool(o.auth),
+		"nacos.core.auth.caching.enabled=false",
+		"nacos.core.auth.server.identity.key=test-identity",
+		"nacos.core.auth.server.identity.value=test",
+		"nacos.core.auth.plugin.nacos.token.secret.key=c2x1aWNlLXRlc3RzLW9ubHktc2x1aWNlLXRlc3RzLW9ubHk=",
+	}
+	if !o.console {
+		properties = append(properties, "server.port="+strconv.Itoa(port)) // for Nacos 2
+	}
+	if o.tokenTTL > 0 {
+		properties = append(properties, fmt.Sprintf("nacos.core.auth.plugin.nacos.token.expire.seconds=%.0f", o.tokenTTL.Seconds()))
+	}
+	if certs != nil {
+		const grpc = "nacos.remote.server.rpc.tls."
+		properties = append(properties,
+			"server.ssl.certificate=file:"+certs.CertFile,
+			"server.ssl.certificate-private-key=file:"+certs.KeyFile,
+			grpc+"enableTls=true",
+			grpc+"compatibility=false",
+			grpc+"certChainFile=file:"+certs.CertFile,
+			grpc+"certPrivateKey=file:"+certs.KeyFile,
+			grpc+"mutualAuthEnable="+strconv.FormatBool(o.mutualTLS),
+			grpc+"trustAll=false",
+			grpc+"trustCollectionCertFile=file:"+certs.CAFile)
+	}
+	return properties
+}
+
+func (s *Server) setsNacosPassword(path string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		_, err := s.call(ctx, http.MethodPost, path, url.Values{"password": {s.Password}}.Encode())
+		return err
+	}
+}
+
+// NewNacosProxy is NewProxy for both of the ports that a Nacos client uses.
+func NewNacosProxy(tb testing.TB, upstream string) *Proxy {
+	tb.Helper()
+	to, err := net.ResolveTCPAddr("tcp", upstream)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	port := reservePorts(tb, nacosGRPCOffset)
+	p := &Proxy{Addr: address(port), tb: tb}
+	p.forward(p.Addr, upstream)
+	p.forward(address(port+nacosGRPCOffset), address(to.Port+nacosGRPCOffset))
+	return p
+}
+
+// installNacos gets the jars through Maven and compiles their launcher, unless
+// SLUICE_TEST_NACOS_JAR names the nacos-server.jar of a release.
+func installNacos() (installation, error) {
+	java, err := exec.LookPath("java")
+	if err != nil {
+		return installation{}, fmt.Errorf("it needs JDK 17 or later and Maven: %w", err)
+	}
+	if jar := os.Getenv("SLUICE_TEST_NACOS_JAR"); jar != "" {
+		return installation{launch: localLauncher([]string{java, "@" + jvmOptionsFile, "-jar", jar}), version: "from " + jar}, nil
+	}
+	jars := filepath.Join("lib", "*")
+	dir, err := cached("nacos-"+nacosVersion, func(dir string) error {
+		sources, _ := fs.Sub(nacosSources, "nacos") // fails only on a malformed name
+		if err := os.CopyFS(dir, sources); err != nil {
+			return err
+		}
+		if err := run(dir, "mvn", "--batch-mode", "--quiet", "dependency:copy-dependencies",
+			"-Dnacos.version="+nacosVersion, "-DincludeScope=runtime", "-DoutputDirectory=lib"); err != nil {
+			return err
+		}
+		return run(dir, "javac", "-proc:none", "--release", "17", "-cp", jars, "Launcher.java")
+	})
+	if err != nil {
+		return installation{}, fmt.Errorf("it needs JDK 17 or later and Maven: %w", err)
+	}
+	classPath := dir + string(os.PathListSeparator) + filepath.Join(dir, jars)
+	return installation{
+		launch:  localLauncher([]string{java, "@" + jvmOptionsFile, "-cp", classPath, "Launcher"}),
+		version: nacosVersion + " (Java)",
+	}, nil
+}
+
+func either(first, second func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		errFirst := first(ctx)
+		if errFirst == nil {
+			return nil
+		}
+		if err := second(ctx); err != nil {
+			return errors.Join(errFirst, err)
+		}
+		return nil
+	}
+}
+
+func writeLines(path string, lines ...string) error {
+	return os.WriteFile(path, []byte(strings.Join(lines, "\n")+"\n"), 0o600)
+}
