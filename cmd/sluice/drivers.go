@@ -1,0 +1,7 @@
+package main
+
+// The stores that every command can open. Files need no import.
+import (
+	_ "github.com/sluice/sluice/datasource/consul"
+	_ "github.com/sluice/sluice/datasource/etcd"
+)

@@ -1,0 +1,224 @@
+// Package consul is the driver for rules kept under one key of Consul's KV store.
+// Importing it lets datasource.Open take
+//
+//	consul://host:8500,host:8500/KEY?token=T&datacenter=D&namespace=N&partition=P
+//
+// The token may also come from a file, as token-file=PATH, which is read for each
+// request. A user and password before the host are for HTTP basic authentication.
+// TLS is set by the parameters tls, tls-ca, tls-cert, tls-key and tls-server-name.
+// What the URL leaves out comes from the variables of the consul command, such as
+// CONSUL_HTTP_ADDR, CONSUL_HTTP_TOKEN and CONSUL_CACERT.
+package consul
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"path"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/consul/api"
+	"golang.org/x/time/rate"
+
+	"github.com/sluice/sluice/datasource/driver"
+	"github.com/sluice/sluice/datasource/internal/history"
+)
+
+const (
+	blockFor = 30 * time.Second
+	// The server adds up to a sixteenth to the wait.
+	blockDeadline = blockFor + blockFor/16 + 4*time.Second
+	// A query on an absent key wakes for writes to any other.
+	querySpacing = 100 * time.Millisecond
+	queryBurst   = 4
+)
+
+// A Driver reads, watches and writes one key. A revision is the key's ModifyIndex.
+type Driver struct {
+	name      string
+	key       string
+	agents    []*api.KV
+	preferred atomic.Int64           // the agent that last answered
+	token     func() (string, error) // "" leaves it to the client
+	release   func()
+	history   history.Tracker
+}
+
+// New returns a driver that uses the program's client. The client does not tell
+// its address, so give that too: it names the source and its last good copy.
+// Any timeout on its HTTP client should be above 40 seconds.
+func New(client *api.Client, address, key string) (*Driver, error) {
+	d, err := newDriver(driver.Address{Scheme: "consul", Hosts: []string{hostOf(address)}, Key: key})
+	if err != nil {
+		return nil, err
+	}
+	d.agents = []*api.KV{client.KV()}
+	return d, nil
+}
+
+func newDriver(addr driver.Address) (*Driver, error) {
+	// Consul reads a key with a leading slash as one without, and redirects other
+	// unclean paths, which would turn a write into a read.
+	addr.Key = strings.TrimLeft(addr.Key, "/")
+	if addr.Key == "" || path.Clean("/"+addr.Key) != "/"+addr.Key {
+		return nil, fmt.Errorf(`key %q must not be empty, end in "/" or hold "//", "/./" or "/../"`, addr.Key)
+	}
+	return &Driver{
+		name:    addr.Name("datacenter", "namespace", "partition"),
+		key:     addr.Key,
+		token:   func() (string, error) { return "", nil },
+		release: func() {},
+	}, nil
+}
+
+// Name returns the key's URL.
+func (d *Driver) Name() string { return d.name }
+
+// Close closes the driver's connections, unless the program supplied the client.
+func (d *Driver) Close() error {
+	d.release()
+	return nil
+}
+
+// Read returns the key's value.
+func (d *Driver) Read(ctx context.Context) (driver.Document, error) {
+	pair, err := d.find(ctx)
+	if err != nil {
+		return driver.Document{}, err
+	}
+	if pair == nil {
+		return driver.Document{}, fmt.Errorf("%w: key %q", driver.ErrNotFound, d.key)
+	}
+	return driver.Document{Data: pair.Value, Revision: revisionOf(pair)}, nil
+}
+
+func revisionOf(pair *api.KVPair) string {
+	if pair == nil {
+		return driver.Absent
+	}
+	return strconv.FormatUint(pair.ModifyIndex, 10)
+}
+
+// find asks one agent after another for the key, until one answers.
+func (d *Driver) find(ctx context.Context) (pair *api.KVPair, err error) {
+	for left := len(d.agents); left > 0; left-- {
+		agent := d.preferred.Load()
+		pair, err = d.readWithinShare(ctx, agent, left)
+		if err == nil || errors.Is(err, driver.ErrDenied) || errors.Is(err, context.Canceled) {
+			break
+		}
+		d.preferred.CompareAndSwap(agent, (agent+1)%int64(len(d.agents)))
+		d.history.Break(err) // the watch may be waiting on the same dead agent
+	}
+	return pair, err
+}
+
+// readWithinShare reads from one agent, leaving time for those that are still to be tried.
+func (d *Driver) readWithinShare(ctx context.Context, agent int64, shares int) (*api.KVPair, error) {
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/time.Duration(shares))
+		defer cancel()
+	}
+	pair, _, err := d.get(ctx, agent, 0)
+	return pair, err
+}
+
+// get reads the key once the index is past after; with 0, at once.
+func (d *Driver) get(ctx context.Context, agent int64, after uint64) (pair *api.KVPair, index uint64, err error) {
+	query := &api.QueryOptions{WaitIndex: after}
+	if after > 0 {
+		query.WaitTime = blockFor
+	}
+	if query.Token, err = d.token(); err != nil {
+		return nil, 0, err
+	}
+	observe := d.history.Begin()
+	pair, meta, err := d.agents[agent].Get(d.key, query.WithContext(ctx))
+	if err != nil {
+		return nil, 0, classify(err)
+	}
+	if meta.LastIndex == 0 {
+		// A 404 from a proxy or some other server must not pass for a deletion.
+		return nil, 0, errors.New("the reply has no X-Consul-Index header, so it is not from Consul")
+	}
+	observe(meta.LastIndex)
+	return pair, meta.LastIndex, nil
+}
+
+// Watch follows the key with blocking queries.
+func (d *Driver) Watch(ctx context.Context, changed func()) error {
+	return d.history.Watch(ctx, func(ctx context.Context) error {
+		agent := d.preferred.Load()
+		pace := rate.NewLimiter(rate.Every(querySpacing), queryBurst)
+		var index uint64
+		var revision string
+		for {
+			if err := pace.Wait(ctx); err != nil {
+				return err
+			}
+			query, cancel := context.WithTimeout(ctx, blockDeadline)
+			pair, next, err := d.get(query, agent, index)
+			cancel()
+			if err != nil {
+				return err
+			}
+			if index == 0 || revisionOf(pair) != revision {
+				changed()
+			}
+			index, revision = next, revisionOf(pair)
+		}
+	})
+}
+
+// Write is a check-and-set. Consul does not tell the new revision.
+func (d *Driver) Write(ctx context.Context, data []byte, ifRevision string) (string, error) {
+	return "", d.checkAndSet(ctx, (*api.KV).CAS, data, ifRevision)
+}
+
+// Delete is a check-and-delete.
+func (d *Driver) Delete(ctx context.Context, ifRevision string) error {
+	return d.checkAndSet(ctx, (*api.KV).DeleteCAS, nil, ifRevision)
+}
+
+type operation func(*api.KV, *api.KVPair, *api.WriteOptions) (bool, *api.WriteMeta, error)
+
+func (d *Driver) checkAndSet(ctx context.Context, op operation, data []byte, ifRevision string) error {
+	// A write cannot be tried on a second agent, so a read finds one that answers.
+	// It also gets the key's flags, which a write would otherwise reset.
+	current, err := d.find(ctx)
+	if err != nil {
+		return fmt.Errorf("%w: %w", driver.ErrNotStored, err)
+	}
+	if revisionOf(current) != ifRevision {
+		return driver.ErrConflict
+	}
+	pair := &api.KVPair{Key: d.key, Value: data} // index 0 creates
+	if current != nil {
+		pair.ModifyIndex, pair.Flags = current.ModifyIndex, current.Flags
+	}
+	options := &api.WriteOptions{}
+	if options.Token, err = d.token(); err != nil {
+		return err
+	}
+	done, _, err := op(d.agents[d.preferred.Load()], pair, options.WithContext(ctx))
+	if err == nil && !done {
+		return driver.ErrConflict
+	}
+	return classify(err)
+}
+
+func classify(err error) error {
+	reply, _ := errors.AsType[api.StatusError](err)
+	switch reply.Code {
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return fmt.Errorf("%w: %w", driver.ErrDenied, err)
+	case http.StatusRequestEntityTooLarge:
+		return fmt.Errorf("%w: %w", driver.ErrTooLarge, err)
+	}
+	return err
+}

@@ -1,0 +1,181 @@
+// Package etcd is the driver for rules kept under one etcd key. Importing it
+// lets datasource.Open take
+//
+//	etcd://user:password@host:2379,host:2379/KEY?namespace=PREFIX
+//
+// The key is all after the first slash, so etcd://host//a/b is /a/b. TLS is set
+// by the parameters tls, tls-ca, tls-cert, tls-key and tls-server-name. What the
+// URL leaves out comes from etcdctl's variables: ETCDCTL_ENDPOINTS, ETCDCTL_USER,
+// ETCDCTL_PASSWORD, ETCDCTL_CACERT, ETCDCTL_CERT and ETCDCTL_KEY.
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/sluice/sluice/datasource/driver"
+	"github.com/sluice/sluice/datasource/internal/history"
+)
+
+// A Driver reads, watches and writes one key. A revision is the key's ModRevision.
+type Driver struct {
+	name    string
+	key     string
+	link    link
+	history history.Tracker
+}
+
+// A link provides the client.
+type link interface {
+	client() (*clientv3.Client, error)
+	// failed is told of a client that got no answer.
+	failed(*clientv3.Client)
+	close() error
+}
+
+// New returns a driver that uses the program's client, and never closes it. Give
+// the whole key: the watch does not pass through a wrapper such as namespace.NewWatcher.
+func New(client *clientv3.Client, key string) *Driver {
+	hosts, _ := splitEndpoints(client.Endpoints())
+	name := driver.Address{Scheme: "etcd", Hosts: hosts, Key: key}.Name()
+	return &Driver{name: name, key: key, link: borrowed{client}}
+}
+
+type borrowed struct{ shared *clientv3.Client }
+
+func (b borrowed) client() (*clientv3.Client, error) { return b.shared, nil }
+func (borrowed) failed(*clientv3.Client)             {}
+func (borrowed) close() error                        { return nil }
+
+// Name returns the key's URL.
+func (d *Driver) Name() string { return d.name }
+
+// Close closes the client, unless the program supplied it.
+func (d *Driver) Close() error { return d.link.close() }
+
+// Read makes a linearizable read of the key.
+func (d *Driver) Read(ctx context.Context) (doc driver.Document, err error) {
+	err = d.call(func(client *clientv3.Client) error {
+		observe := d.history.Begin()
+		reply, err := client.Get(clientv3.WithRequireLeader(ctx), d.key)
+		if err != nil {
+			return err
+		}
+		observe(uint64(reply.Header.Revision)) //nolint:gosec // revisions are positive
+		if len(reply.Kvs) == 0 {
+			return fmt.Errorf("%w: key %q", driver.ErrNotFound, d.key)
+		}
+		doc = driver.Document{Data: reply.Kvs[0].Value, Revision: strconv.FormatInt(reply.Kvs[0].ModRevision, 10)}
+		return nil
+	})
+	return doc, err
+}
+
+// Write puts the key in a transaction that compares its revision.
+func (d *Driver) Write(ctx context.Context, data []byte, ifRevision string) (string, error) {
+	return d.commit(ctx, ifRevision, clientv3.OpPut(d.key, string(data)))
+}
+
+// Delete deletes the key in a transaction that compares its revision.
+func (d *Driver) Delete(ctx context.Context, ifRevision string) error {
+	_, err := d.commit(ctx, ifRevision, clientv3.OpDelete(d.key))
+	return err
+}
+
+func (d *Driver) commit(ctx context.Context, ifRevision string, op clientv3.Op) (revision string, err error) {
+	var expected int64 // 0 is the revision of an absent key
+	if ifRevision != driver.Absent {
+		if expected, err = strconv.ParseInt(ifRevision, 10, 64); err != nil || expected <= 0 {
+			return "", driver.ErrConflict
+		}
+	}
+	err = d.call(func(client *clientv3.Client) error {
+		unchanged := clientv3.Compare(clientv3.ModRevision(d.key), "=", expected)
+		reply, err := client.Txn(clientv3.WithRequireLeader(ctx)).If(unchanged).Then(op).Commit()
+		if err != nil {
+			return err
+		}
+		if !reply.Succeeded {
+			return driver.ErrConflict
+		}
+		revision = strconv.FormatInt(reply.Header.Revision, 10)
+		return nil
+	})
+	return revision, err
+}
+
+// Watch follows the key from the present revision, so compaction cannot refuse it.
+// It opens a stream of its own, because the client's Watcher reconnects without
+// saying so and goes on using an expired token.
+func (d *Driver) Watch(ctx context.Context, changed func()) error {
+	return d.history.Watch(ctx, func(ctx context.Context) error {
+		client, err := d.link.client()
+		if err != nil {
+			return err
+		}
+		stream, err := pb.NewWatchClient(client.ActiveConnection()).
+			Watch(clientv3.WithRequireLeader(ctx), grpc.MaxCallRecvMsgSize(math.MaxInt32))
+		if err != nil {
+			return err
+		}
+		create := &pb.WatchRequest_CreateRequest{CreateRequest: &pb.WatchCreateRequest{Key: []byte(d.key)}}
+		if err := stream.Send(&pb.WatchRequest{RequestUnion: create}); err != nil {
+			return err
+		}
+		for {
+			reply, err := stream.Recv()
+			if err != nil {
+				return err
+			}
+			if reply.Canceled {
+				return fmt.Errorf("the server ended the watch: %q", reply.CancelReason)
+			}
+			changed()
+		}
+	})
+}
+
+// call runs do with the client, and puts its error in the driver's terms.
+func (d *Driver) call(do func(*clientv3.Client) error) error {
+	client, err := d.link.client()
+	if err != nil {
+		return err
+	}
+	err = do(client)
+	switch {
+	case isAny(err, rpctypes.ErrAuthFailed, rpctypes.ErrPermissionDenied) || needsLogin(err):
+		return fmt.Errorf("%w: %w", driver.ErrDenied, err)
+	case isAny(err, rpctypes.ErrNoSpace, rpctypes.ErrTooManyRequests):
+		return fmt.Errorf("%w: %w", driver.ErrNotStored, err)
+	case errors.Is(err, rpctypes.ErrRequestTooLarge), status.Code(err) == codes.ResourceExhausted:
+		return fmt.Errorf("%w: etcd takes 1.5 MiB by default: %w", driver.ErrTooLarge, err)
+	case errors.Is(err, context.DeadlineExceeded), status.Code(err) == codes.Unavailable:
+		d.history.Break(err)
+		d.link.failed(client)
+	}
+	return err
+}
+
+// needsLogin reports whether err is cured by a new token.
+func needsLogin(err error) bool {
+	return isAny(err, rpctypes.ErrInvalidAuthToken, rpctypes.ErrAuthOldRevision, rpctypes.ErrUserEmpty)
+}
+
+func isAny(err error, targets ...error) bool {
+	for _, target := range targets {
+		if errors.Is(rpctypes.Error(err), target) {
+			return true
+		}
+	}
+	return false
+}
