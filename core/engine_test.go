@@ -1,0 +1,215 @@
+package core_test
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/sluice/sluice/core"
+)
+
+func TestSourcesOwnTheirRules(t *testing.T) {
+	r := newRig(t, breakers(touchy("a")))
+	if err := r.Load("second", breakers(touchy("a"), touchy("b"))); err != nil {
+		t.Fatal(err)
+	}
+	equal(t, "sources", strings.Join(r.Rules()[0].Sources, " "), "second test")
+	r.enter("a").Exit(errWork)
+	r.load(core.Rules{})
+	r.want("degrade", "a")
+	if err := r.Load("second", core.Rules{}); err != nil {
+		t.Fatal(err)
+	}
+	r.load(breakers(touchy("a")))
+	r.want("pass", "a") // it was gone, so it starts afresh
+}
+
+func TestLoadKeepsNothingOfItsArgument(t *testing.T) {
+	rules := core.Rules{
+		ParamFlow: []core.ParamFlowRule{{Resource: "a", Count: 5, Exceptions: []core.ParamException{{Value: core.ValueOf(1)}}}},
+		System:    []core.SystemRule{{QPS: new(1.0)}},
+	}
+	r := newRig(t, rules)
+	rules.ParamFlow[0].Exceptions[0].Count, *rules.System[0].QPS = 1, 2
+	r.want("param-flow", "a", core.WithArg(1))
+	r.want("pass system", "b", core.Inbound())
+	r.load(rules)
+	r.want("pass param-flow", "a", core.WithArg(1))
+	r.want("pass system", "b", core.Inbound())
+}
+
+func TestExitTwiceAndOnABlockedEntry(t *testing.T) {
+	r := newRig(t, flows(core.FlowRule{Resource: "a", Count: 1, Grade: core.InFlight}))
+	first := r.enter("a")
+	copied := first
+	first.Exit(nil)
+	r.enter("a")
+	blocked, _ := r.Enter(t.Context(), "a")
+	for _, entry := range []core.Entry{first, copied, blocked, {}} {
+		entry.Exit(errWork)
+		entry.Abandon()
+	}
+	r.want("flow", "a")
+	stats := r.stats("a")
+	equal(t, "passed, completed, failed, in flight, blocked",
+		[5]int64{stats.Passed, stats.Completed, stats.Failed, stats.InFlight, stats.Blocked()}, [5]int64{2, 1, 0, 1, 2})
+	equal(t, "context of a blocked entry", blocked.Context(), t.Context())
+}
+
+func TestBlockErrorGivesRuleAndRetry(t *testing.T) {
+	r := newRig(t, core.Rules{
+		Flow:    []core.FlowRule{{Resource: "rate", Count: 1}, {Resource: "never"}},
+		Degrade: []core.DegradeRule{touchy("broken")},
+	})
+	r.enter("rate")
+	r.enter("broken").Exit(errWork)
+	r.at(400)
+	for resource, want := range map[string]time.Duration{"rate": time.Second, "never": 0, "broken": 9600 * time.Millisecond} {
+		_, err := r.Enter(t.Context(), resource)
+		blocked, ok := errors.AsType[*core.BlockError](err)
+		if !ok || !errors.Is(err, core.ErrBlocked) || !strings.Contains(blocked.Rule.String(), resource) {
+			t.Fatalf("%s: got %v", resource, err)
+		}
+		equal(t, resource, blocked.RetryAfter(), want)
+	}
+}
+
+func TestBadCountIsNoBlock(t *testing.T) {
+	r := newRig(t, flows(queue("a", 1)))
+	if _, err := r.Enter(t.Context(), "a", core.WithCount(-1)); err == nil || errors.Is(err, core.ErrBlocked) {
+		t.Errorf("got %v", err)
+	}
+	r.want("pass pass", "a", core.WithCount(0))
+}
+
+func TestNestedCallsInheritOriginAndEntrance(t *testing.T) {
+	r := newRig(t, flows(core.FlowRule{Resource: "db", LimitApp: "x", Strategy: core.Chain, RefResource: "web"}))
+	for outer, wantBlocked := range map[string]bool{"web": true, "cron": false} {
+		service, err := r.Enter(r.enter(outer, core.WithOrigin("x")).Context(), "service")
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, err = r.Enter(service.Context(), "db")
+		equal(t, "blocked under "+outer, errors.Is(err, core.ErrBlocked), wantBlocked)
+	}
+	routes := maps.Collect(r.Routes())
+	equal(t, "routes", len(routes), 6)
+	equal(t, "blocked through web", routes[core.Route{Entrance: "web", Resource: "db"}].Blocked(), 1)
+}
+
+func TestDefaultEntranceIsCountedApart(t *testing.T) {
+	r := newRig(t, core.Rules{})
+	early := r.enter("a")
+	r.enter("a", core.WithEntrance("web"))
+	r.load(flows(core.FlowRule{Resource: "a", Count: 2, Grade: core.InFlight, Strategy: core.Chain, RefResource: core.DefaultEntrance}))
+	r.enter("a", core.WithEntrance(core.DefaultEntrance))
+	r.want("flow", "a")
+	r.want("pass", "a", core.WithEntrance("web"))
+	early.Exit(nil)
+	r.want("pass", "a")
+}
+
+func TestBreakerIgnoresRefusalsAndAbandonedCalls(t *testing.T) {
+	var changes []string
+	r := newRig(t, breakers(touchy("a")), core.WithBreakerListener(func(c core.BreakerChange) {
+		changes = append(changes, c.Resource+":"+c.To.String())
+	}))
+	r.enter("a").Exit(core.ErrBlocked)
+	r.enter("a").Exit(errWork)
+	equal(t, "retry at", slices.Collect(r.Breakers())[0].RetryAt.Sub(epoch), 10*time.Second)
+	r.at(10_000).enter("a").Abandon()
+	r.want("pass", "a")
+	equal(t, "changes", strings.Join(changes, " "), "a:open a:half-open a:open a:half-open a:closed")
+}
+
+func TestWaitingCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		engine := core.New()
+		defer engine.Close()
+		if err := engine.Load("test", flows(queue("a", 5))); err != nil {
+			t.Fatal(err)
+		}
+		start := time.Now()
+		_, _ = engine.Enter(t.Context(), "a")
+		_, err := engine.Enter(t.Context(), "a")
+		equal(t, "error", err, nil)
+		equal(t, "wait", time.Since(start), 200*time.Millisecond)
+
+		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+		defer cancel()
+		_, err = engine.Enter(ctx, "a")
+		equal(t, "error", err, context.DeadlineExceeded)
+		equal(t, "wait", time.Since(start), 250*time.Millisecond)
+		equal(t, "in flight", maps.Collect(engine.Resources())["a"].InFlight, 2)
+	})
+}
+
+func TestBlocksAreLoggedOnceASecond(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		engine := core.New(core.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+		var rules core.Rules
+		for i := range 50 {
+			rules.Flow = append(rules.Flow, core.FlowRule{Resource: "a\n" + strconv.Itoa(i)})
+		}
+		if err := engine.Load("test", rules); err != nil {
+			t.Fatal(err)
+		}
+		for i := range 1001 {
+			_, _ = engine.Enter(t.Context(), rules.Flow[i%50].Resource, core.WithOrigin(strings.Repeat("x", 10_000)))
+		}
+		time.Sleep(time.Hour)
+		synctest.Wait()
+		recent := engine.RecentBlocks()
+		equal(t, "sums", len(recent), 50)
+		equal(t, "the largest", recent[0].Count, 21)
+
+		_, _ = engine.Enter(t.Context(), "a\n0")
+		_ = engine.Close()
+		equal(t, "lines", strings.Count(log.String(), "\n"), 22)
+		if log.Len() > 20_000 || !strings.Contains(log.String(), "rules=30 count=600") {
+			t.Error(log.String())
+		}
+	})
+}
+
+func TestClosedEngineStillEnforces(t *testing.T) {
+	engine := core.New(core.WithLogger(slog.New(slog.DiscardHandler)))
+	// The system rule starts the sampler, which the leak check must not find.
+	if err := engine.Load("test", core.Rules{Flow: []core.FlowRule{{Resource: "a"}}, System: []core.SystemRule{{CPU: new(0.9)}}}); err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(engine.Close(), engine.Close()); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := engine.Enter(t.Context(), "a"); !errors.Is(err, core.ErrBlocked) {
+		t.Errorf("got %v", err)
+	}
+	if engine.Load("test", core.Rules{}) == nil {
+		t.Error("a closed engine loaded rules")
+	}
+}
+
+func TestCallsAllocateNothing(t *testing.T) {
+	breaker := touchy("a")
+	r := newRig(t, core.Rules{
+		Flow:      []core.FlowRule{{Resource: "a", Count: 1e9}, {Resource: "a", Count: 1e9, LimitApp: core.OtherCallers}, {Resource: "never"}},
+		ParamFlow: []core.ParamFlowRule{{Resource: "a", Count: 1e9}, {Resource: "a", ParamIdx: 1, Count: 1e9}},
+		Degrade:   []core.DegradeRule{breaker},
+		System:    []core.SystemRule{{QPS: new(1e9)}},
+	})
+	name, id := strings.Repeat("u", 40), 123_456
+	equal(t, "allocations", testing.AllocsPerRun(1000, func() {
+		entry, _ := r.Enter(t.Context(), "a", core.WithOrigin(name), core.WithEntrance("web"), core.WithArg(name), core.WithArg(id), core.Inbound())
+		entry.Exit(nil)
+		_, _ = r.Enter(t.Context(), "never")
+	}), 0)
+	equal(t, "passed", r.stats("a").Passed, 1001)
+}

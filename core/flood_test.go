@@ -1,0 +1,95 @@
+package core_test
+
+import (
+	"flag"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/sluice/sluice/core"
+)
+
+var floodSize = flag.Int("flood", 60_000, "distinct names in each flood; every cache is full by the default")
+
+func heapMB() float64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc) / 1e6
+}
+
+func TestFloodsLeaveMemoryBoundedAndRulesEnforced(t *testing.T) {
+	pattern := touchy("item/.*")
+	pattern.Regex = true
+	before := heapMB()
+	r := newRig(t, core.Rules{
+		Flow: []core.FlowRule{
+			{Resource: "named", Count: 1},
+			{Resource: "item/.*", Regex: true, Count: 2},
+			{Resource: "busy/.*", Regex: true, Count: 1, Grade: core.InFlight},
+			{Resource: "api", LimitApp: "vip", Count: 1},
+			{Resource: "api", LimitApp: core.OtherCallers, Count: 1},
+		},
+		ParamFlow: []core.ParamFlowRule{{Resource: "hot", Count: 1}},
+		Degrade:   []core.DegradeRule{pattern},
+	})
+	r.enter("named").Exit(nil)
+	r.enter("api", core.WithOrigin("vip")).Exit(nil)
+	r.enter("busy/1")
+	r.enter("item/broken").Exit(errWork)
+
+	flood := func(what string, size int, call func(name string)) {
+		for i := range size {
+			call(strconv.Itoa(i))
+		}
+		held := heapMB() - before
+		if t.Logf("after %d %s: %.1f MB", size, what, held); held > 64 {
+			t.Errorf("%s leave %.0f MB held", what, held)
+		}
+		r.want("flow", "named")
+		r.want("flow", "api", core.WithOrigin("vip"))
+		r.want("flow", "busy/1")
+	}
+	flood("names without rules", *floodSize, func(name string) { r.try(name, core.WithOrigin(name), core.WithEntrance(name)) })
+	r.want("degrade", "item/broken")
+	flood("pattern matches", *floodSize, func(name string) { r.want("pass pass flow", "item/"+name) })
+	flood("origins", *floodSize, func(name string) { r.want("pass flow", "api", core.WithOrigin(name)) })
+	flood("values", *floodSize, func(name string) { r.want("pass param-flow", "hot", core.WithArg(name)) })
+	long := strings.Repeat("x", 16<<10)
+	flood("long names", 10_000, func(name string) { r.try(long+name, core.WithOrigin(long+name)) })
+}
+
+func TestNamesOfRemovedRulesAreForgotten(t *testing.T) {
+	r := newRig(t, core.Rules{})
+	for i := range 30_000 {
+		name := strconv.Itoa(i)
+		r.load(flows(core.FlowRule{Resource: name}))
+		r.want("flow", name)
+	}
+	remembered := 0
+	for range r.Resources() {
+		remembered++
+	}
+	if remembered > 10_000 {
+		t.Errorf("%d names are remembered", remembered)
+	}
+}
+
+func TestEvictionLosesNoCallInFlight(t *testing.T) {
+	r := newRig(t, core.Rules{})
+	long := strings.Repeat("x", 64<<10) // so that the table holds only a few
+	names := make([]string, 100)
+	for i := range names {
+		names[i] = long + strconv.Itoa(i)
+	}
+	stampede(3000, func(i int) bool {
+		name := names[i*i%len(names)]
+		entry, _ := r.Enter(t.Context(), name)
+		if r.stats(name).InFlight == 0 {
+			t.Error("a call in flight is not counted")
+		}
+		entry.Exit(nil)
+		return true
+	})
+}

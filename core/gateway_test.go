@@ -1,0 +1,63 @@
+package core_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/core"
+)
+
+// userHeader is a request whose only header is User.
+type userHeader string
+
+func (u userHeader) Field(part core.RequestPart, name string) (string, bool) {
+	return string(u), part == core.Header && name == "User" && u != ""
+}
+
+func user(name string) core.CallOption { return core.WithRequest(userHeader(name)) }
+
+func TestGatewayRuleIsATokenBucket(t *testing.T) {
+	r := newRig(t, core.Rules{GatewayFlow: []core.GatewayFlowRule{{Resource: "a", Count: 1, Burst: 1, Interval: 2 * time.Second}}})
+	r.want("pass pass gw-flow", "a")
+	r.at(2000).want("gw-flow", "a")
+	r.at(2001).want("pass gw-flow", "a")
+}
+
+func TestGatewayRuleLimitsEachMatchingValue(t *testing.T) {
+	for match, pattern := range map[core.Match]string{
+		core.MatchEqual: "bot-1", core.MatchPrefix: "bot", core.MatchRegex: `bot-\d`, core.MatchContains: "ot-",
+	} {
+		r := newRig(t, core.Rules{GatewayFlow: []core.GatewayFlowRule{{
+			Resource: "a", Count: 1, Param: core.GatewayParam{Part: core.Header, Field: "User", Pattern: pattern, Match: match},
+		}}})
+		r.want("pass gw-flow", "a", user("bot-1"))
+		r.want("pass", "a", user("bot-2"))
+		r.want("pass pass", "a", user("robot"))
+		r.want("pass pass", "a", user(""))
+		r.want("pass pass", "a")
+	}
+}
+
+func TestGatewayRuleOnCallsInFlight(t *testing.T) {
+	r := newRig(t, core.Rules{GatewayFlow: []core.GatewayFlowRule{{
+		Resource: "a", Count: 1, Grade: core.InFlight, Param: core.GatewayParam{Part: core.Header, Field: "User"},
+	}}})
+	entry := r.enter("a", user("x"))
+	r.want("gw-flow", "a", user("x"))
+	r.want("pass", "a", user("y"))
+	entry.Exit(nil)
+	r.want("pass pass", "a", user("x"))
+}
+
+func TestAppendGroups(t *testing.T) {
+	r := newRig(t, core.Rules{APIGroups: []core.APIGroup{
+		{Name: "news", Paths: []core.PathPattern{{Pattern: "/news/today"}, {Pattern: "/news/**", Match: core.MatchPrefix}}},
+		{Name: "pay", Paths: []core.PathPattern{{Pattern: `/\w+/\d+/pay`, Match: core.MatchRegex}}},
+		{Name: "off", Paths: []core.PathPattern{{Pattern: "/", Match: core.MatchPrefix}}, Mode: core.Off},
+		{Name: "shadow", Paths: []core.PathPattern{{Pattern: "/", Match: core.MatchPrefix}}, Mode: core.Shadow},
+	}})
+	for path, want := range map[string]string{"/news/today": "news", "/news/7/pay": "news pay", "/order/7/pay/x": ""} {
+		equal(t, path, strings.Join(r.AppendGroups(nil, path), " "), want)
+	}
+}
