@@ -1,0 +1,136 @@
+package admin
+
+import (
+	"time"
+
+	dto "github.com/prometheus/client_model/go"
+
+	"github.com/sluice/sluice/admin/internal/traffic"
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/datasource"
+)
+
+const (
+	counter = dto.MetricType_COUNTER
+	gauge   = dto.MetricType_GAUGE
+	summary = dto.MetricType_SUMMARY
+)
+
+var (
+	callsPassed   = newFamily(counter, "sluice_passed_total", "Calls admitted.", "resource")
+	callsBlocked  = newFamily(counter, "sluice_blocked_total", "Calls refused, by the kind of rule.", "kind", "resource")
+	callsShadowed = newFamily(counter, "sluice_shadow_blocked_total", "Calls that shadow rules would have refused, by the name or pattern in the rule.", "kind", "resource")
+	callsFailed   = newFamily(counter, "sluice_errors_total", "Admitted calls that failed.", "resource")
+	responseTime  = newFamily(summary, "sluice_response_seconds", "Response time of admitted calls.", "resource")
+	callsInFlight = newFamily(gauge, "sluice_in_flight", "Calls that have entered and not yet exited.", "resource")
+	breakerState  = newFamily(gauge, "sluice_breaker_state", "The worst of a resource's circuit breakers: 0 closed, 1 half-open, 2 open.", "resource")
+	rulesLoaded   = newFamily(gauge, "sluice_rules", "Rules in force or in shadow.", "kind")
+	rulesUnshared = newFamily(gauge, "sluice_rules_unshared", "Rules in cluster mode that this instance enforces alone.")
+
+	sourceUp       = newFamily(gauge, "sluice_source_up", "Whether the store answered the latest read.", "source")
+	sourceMissing  = newFamily(gauge, "sluice_source_missing", "Whether the store holds no such document.", "source")
+	sourceRefusing = newFamily(gauge, "sluice_source_refusing", "Whether the store holds a document that was refused.", "source")
+	sourceRefusals = newFamily(counter, "sluice_source_refusals_total", "Documents refused.", "source")
+	sourceRules    = newFamily(gauge, "sluice_source_rules", "Rules in the document in force.", "source")
+	sourceAge      = newFamily(gauge, "sluice_source_age_seconds", "Time since the rules in force were applied.", "source")
+	sourceInfo     = newFamily(gauge, "sluice_source_info", "The digest of the document in force.", "digest", "source")
+
+	clusterUp         = newFamily(gauge, "sluice_cluster_up", "Whether Redis is reachable.")
+	clusterFleetSize  = newFamily(gauge, "sluice_cluster_fleet_size", "Instances that share the namespace, as last known.")
+	clusterRoundTrips = newFamily(counter, "sluice_cluster_round_trips_total", "Calls to Redis.")
+	clusterFallbacks  = newFamily(counter, "sluice_cluster_fallbacks_total", "Verdicts on cluster rules given without Redis.")
+
+	families = []*family{
+		callsPassed, callsBlocked, callsShadowed, callsFailed, responseTime, callsInFlight, breakerState,
+		rulesLoaded, rulesUnshared,
+		sourceUp, sourceMissing, sourceRefusing, sourceRefusals, sourceRules, sourceAge, sourceInfo,
+		clusterUp, clusterFleetSize, clusterRoundTrips, clusterFallbacks,
+	}
+)
+
+func (h *Handler) scrape() scrape {
+	s, rules, now := make(scrape), h.rules(), time.Now()
+	s.addRules(rules)
+
+	h.labels.mu.Lock()
+	h.labels.updateLocked(h.engine, rules, now)
+	for _, resource := range h.labels.inOrder {
+		s.addResource(resource)
+	}
+	h.labels.mu.Unlock()
+
+	reported := make(map[string]bool) // a repeated series would fail the whole scrape
+	for _, source := range h.sources {
+		if status := source.Status(); !reported[status.Source] {
+			reported[status.Source] = true
+			s.addSource(status, now)
+		}
+	}
+	if health, ok := h.engine.ClusterHealth(); ok {
+		s.add(clusterUp, nil, oneIf(health.Connected))
+		s.add(clusterFleetSize, nil, float64(health.FleetSize))
+		s.add(clusterRoundTrips, nil, float64(health.RoundTrips))
+		s.add(clusterFallbacks, nil, float64(health.Fallbacks))
+	}
+	return s
+}
+
+func (s scrape) addResource(r *labelled) {
+	s.add(callsPassed, r.labels, float64(r.total.Passed))
+	s.add(callsFailed, r.labels, float64(r.total.Failed))
+	s.add(callsInFlight, r.labels, float64(r.inFlight))
+	s.addSummary(responseTime, r.labels, uint64(max(r.total.Timed, 0)), r.total.ResponseTime.Seconds())
+	for kind, n := range r.blocked {
+		s.add(callsBlocked, labelSet{label("kind", string(kind)), r.labels[0]}, float64(n))
+	}
+	if r.breaker >= 0 {
+		s.add(breakerState, r.labels, float64(r.breaker))
+	}
+}
+
+func (s scrape) addRules(rules []core.RuleStatus) {
+	type subject struct {
+		kind     core.Kind
+		resource string
+	}
+	loaded, shadowed, unshared := make(map[core.Kind]int), make(map[subject]int64), 0
+	for _, r := range rules {
+		if r.Mode != core.Off {
+			loaded[r.Rule.Kind()]++
+		}
+		if r.Mode == core.Shadow {
+			shadowed[subject{r.Rule.Kind(), traffic.Name(r.Resource)}] += r.Blocked
+		}
+		if r.Unshared != "" {
+			unshared++
+		}
+	}
+	for kind, n := range loaded {
+		s.add(rulesLoaded, labelSet{label("kind", string(kind))}, float64(n))
+	}
+	for by, n := range shadowed {
+		s.add(callsShadowed, labelSet{label("kind", string(by.kind)), label("resource", by.resource)}, float64(n))
+	}
+	s.add(rulesUnshared, nil, float64(unshared))
+}
+
+func (s scrape) addSource(status datasource.Status, now time.Time) {
+	source := labelSet{label("source", traffic.Name(status.Source))}
+	missing := status.Health == datasource.Missing
+	s.add(sourceUp, source, oneIf(status.Health == datasource.OK || missing))
+	s.add(sourceMissing, source, oneIf(missing))
+	s.add(sourceRefusing, source, oneIf(status.LastRefusal.Current))
+	s.add(sourceRefusals, source, float64(status.Refused))
+	s.add(sourceRules, source, float64(status.Rules))
+	s.add(sourceInfo, labelSet{label("digest", status.Digest), source[0]}, 1)
+	if !status.AppliedAt.IsZero() {
+		s.add(sourceAge, source, max(0, now.Sub(status.AppliedAt).Seconds()))
+	}
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

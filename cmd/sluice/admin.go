@@ -1,0 +1,73 @@
+package main
+
+import (
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/admin"
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/datasource"
+)
+
+// adminFlags are the ways to watch a command that runs an engine.
+type adminFlags struct {
+	address string // a value set before register is the flag's default
+}
+
+func (f *adminFlags) register(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.address, "admin", f.address,
+		"serve the live page, /status and /metrics at this `address`; a port alone is on loopback")
+}
+
+// An adminServer is what adminFlags started.
+type adminServer struct {
+	url string // of the live page; empty without --admin
+
+	server  http.Server
+	serving sync.WaitGroup
+}
+
+// start serves what the flags ask for, which may be nothing, until Close.
+func (f *adminFlags) start(log *slog.Logger, engine *core.Engine, bindings []*datasource.Binding, options ...admin.Option) (*adminServer, error) {
+	s := new(adminServer)
+	if f.address == "" {
+		return s, nil
+	}
+	listener, err := net.Listen("tcp", adminAddress(f.address))
+	if err != nil {
+		return nil, fmt.Errorf("--admin: %w", err)
+	}
+	options = append(options, admin.WithSources(bindings...), admin.WithCollectors(
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{})))
+	s.url = "http://" + listener.Addr().String() + "/"
+	s.server = http.Server{
+		Handler:     admin.New(engine, options...),
+		ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+	s.serving.Go(func() { _ = s.server.Serve(listener) })
+	log.Info("serving the admin page", "url", s.url)
+	return s, nil
+}
+
+func adminAddress(address string) string {
+	if port := strings.TrimPrefix(address, ":"); !strings.Contains(port, ":") {
+		return "127.0.0.1:" + port
+	}
+	return address
+}
+
+// Close stops at once: nothing that it serves needs to finish.
+func (s *adminServer) Close() error {
+	err := s.server.Close()
+	s.serving.Wait()
+	return err
+}
