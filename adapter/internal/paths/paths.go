@@ -1,0 +1,87 @@
+// Package paths works out which paths a server might take a request's to be.
+//
+// Servers disagree: Tomcat drops ";v=1" from a segment, nginx reads %2F as a
+// slash, IIS a backslash, Express ignores a final slash, and Gin resolves no
+// dots. A rule holds only if it applies under each of these readings.
+package paths
+
+import (
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+)
+
+// A dialect is a set of liberties that a server takes with a path.
+type dialect uint8
+
+const (
+	dropsParameters dialect = 1 << iota
+	decodesSlashes
+	readsBackslashes
+
+	laxest = dropsParameters | decodesSlashes | readsBackslashes
+)
+
+// AppendReadings appends the distinct readings of a URL's path, decoded, with the
+// cleanest first. An ordinary path has just one.
+func AppendReadings(readings []string, u *url.URL) []string {
+	if u.RawPath == "" && isPlain(u.Path) {
+		return append(readings, u.Path)
+	}
+	start := len(readings)
+	escaped := u.EscapedPath()
+	for fewer := range laxest + 1 {
+		clean, endsInSlash := (laxest - fewer).read(escaped)
+		readings = appendNew(readings, start, clean)
+		if endsInSlash && clean != "/" {
+			readings = appendNew(readings, start, clean+"/")
+		}
+	}
+	if strings.HasPrefix(u.Path, "/") {
+		readings = appendNew(readings, start, u.Path)
+	}
+	return readings
+}
+
+func appendNew(readings []string, start int, reading string) []string {
+	if slices.Contains(readings[start:], reading) {
+		return readings
+	}
+	return append(readings, reading)
+}
+
+// isPlain reports, cautiously, whether all dialects leave a path as it is.
+func isPlain(p string) bool {
+	if p == "" || p[0] != '/' {
+		return false
+	}
+	for i := 1; i < len(p); i++ {
+		if c := p[i]; c == ';' || c == '\\' || p[i-1] == '/' && (c == '/' || c == '.') {
+			return false
+		}
+	}
+	return p == "/" || p[len(p)-1] != '/'
+}
+
+// read cleans an escaped path, and reports whether it named a directory.
+func (d dialect) read(escaped string) (clean string, endsInSlash bool) {
+	var b strings.Builder
+	b.Grow(len(escaped) + 1)
+	for segment := range strings.SplitSeq(strings.TrimPrefix(escaped, "/"), "/") {
+		if d&dropsParameters != 0 {
+			segment, _, _ = strings.Cut(segment, ";")
+		}
+		segment, _ = url.PathUnescape(segment) // EscapedPath is always valid
+		if d&decodesSlashes == 0 {
+			segment = strings.ReplaceAll(segment, "/", "%2F")
+		}
+		if d&readsBackslashes != 0 {
+			segment = strings.ReplaceAll(segment, `\`, "/")
+		}
+		b.WriteByte('/')
+		b.WriteString(segment)
+	}
+	_, last := path.Split(b.String())
+	return path.Clean(b.String()), last == "" || last == "." || last == ".."
+}
