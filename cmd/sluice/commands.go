@@ -11,6 +11,7 @@ func commands() []*cobra.Command {
 		// Publish.
 
 		// Guard.
+		newProxyCommand(),
 
 		// Share.
 

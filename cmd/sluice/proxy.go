@@ -1,0 +1,91 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/adapter/proxy"
+)
+
+func newProxyCommand() *cobra.Command {
+	var (
+		shared           serviceFlags
+		options          proxy.Options
+		listen, upstream string
+	)
+	cmd := &cobra.Command{
+		Use:   "proxy --upstream URL --rules SOURCE...",
+		Short: "Guard any HTTP service with a reverse proxy",
+		Long: `Guard any HTTP service with a reverse proxy.
+
+A request's resource is its cleaned path, and it also enters each API group that
+matches. A refused request gets 429. Changes to the rules take effect at once.
+On SIGINT or SIGTERM the proxy lets requests finish, then exits.`,
+		Example: `  sluice proxy --upstream http://127.0.0.1:9000 --rules rules.json
+  sluice proxy --listen 0.0.0.0:8080 --upstream http://orders:9000 \
+    --rules nacos://nacos:8848/orders-flow-rules --redis redis://redis:6379 --namespace orders`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			target, err := proxy.ParseUpstream(upstream)
+			if err != nil {
+				return usageError{err}
+			}
+			if options.Timeout <= 0 || options.Grace <= 0 {
+				return usageError{errors.New("--timeout and --grace must be above 0")}
+			}
+			options.Logger = newLogger(cmd)
+			s, err := shared.start(cmd.Context(), options.Logger)
+			if err != nil {
+				return err
+			}
+			defer func() { err = errors.Join(err, s.Close()) }()
+
+			if !strings.Contains(listen, ":") {
+				listen = "127.0.0.1:" + listen
+			}
+			listener, err := net.Listen("tcp", listen)
+			if err != nil {
+				return fmt.Errorf("--listen: %w", err)
+			}
+			s.log.Info("proxy listening", "url", "http://"+listener.Addr().String(), "upstream", target)
+			return proxy.New(s.engine, target, &options).Serve(cmd.Context(), listener)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&listen, "listen", "127.0.0.1:8080", "`ADDR` to listen on; 8080 is on loopback, :8080 on every interface")
+	flags.StringVar(&upstream, "upstream", "", "`URL` of the service to guard")
+	flags.StringVar(&options.OriginHeader, "origin-header", "", "`HEADER` that names the caller, for authority rules and limitApp")
+	flags.Var((*networks)(&options.TrustedProxies), "trusted-proxy", "address or `CIDR` of a proxy whose X-Forwarded-For counts (repeats)")
+	flags.BoolVar(&options.RewriteHost, "rewrite-host", false, "send the upstream its own name as Host")
+	flags.DurationVar(&options.Timeout, "timeout", proxy.DefaultTimeout, "how long the upstream may take to answer, or a transfer may stall")
+	flags.DurationVar(&options.Grace, "grace", proxy.DefaultGrace, "how long requests may take to finish at shutdown")
+	shared.register(cmd)
+	cobra.CheckErr(errors.Join(cmd.MarkFlagRequired("upstream"), cmd.MarkFlagRequired("rules")))
+	return cmd
+}
+
+// networks is a flag that collects IP addresses and CIDR blocks.
+type networks []netip.Prefix
+
+func (n *networks) Set(list string) error {
+	for text := range strings.SplitSeq(list, ",") {
+		text = strings.TrimSpace(text)
+		prefix, err := netip.ParsePrefix(text)
+		if ip, notIP := netip.ParseAddr(text); notIP == nil {
+			prefix, err = ip.Unmap().Prefix(ip.Unmap().BitLen())
+		}
+		if err != nil {
+			return fmt.Errorf("%q is not an IP address or a block such as 10.0.0.0/8", text)
+		}
+		*n = append(*n, prefix)
+	}
+	return nil
+}
+
+func (n *networks) String() string { return strings.Trim(fmt.Sprint(*n), "[]") }
+func (n *networks) Type() string   { return "networks" }

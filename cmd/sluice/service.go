@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/admin"
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/datasource"
+)
+
+// serviceFlags are the flags of the commands that enforce rules until they are stopped.
+type serviceFlags struct {
+	rules            []string
+	redis, namespace string
+	admin            adminFlags
+}
+
+func (f *serviceFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringArrayVar(&f.rules, "rules", nil, "`SOURCE` of rules: a file, or a nacos://, etcd:// or consul:// URL (repeats)")
+	flags.StringVar(&f.redis, "redis", "", "`URL` of the Redis that holds rules in cluster mode across the fleet")
+	flags.StringVar(&f.namespace, "namespace", "", "`NAME` of the fleet that shares limits in Redis")
+	cmd.MarkFlagsRequiredTogether("redis", "namespace")
+	f.admin.register(cmd)
+}
+
+// A service is what runs behind those flags.
+type service struct {
+	flags    *serviceFlags
+	log      *slog.Logger
+	engine   *core.Engine
+	bindings []*datasource.Binding // in the order of --rules
+	admin    *adminServer
+	closers  []io.Closer
+}
+
+// start returns a service whose engine has the first rules in force.
+func (f *serviceFlags) start(ctx context.Context, log *slog.Logger, options ...core.Option) (*service, error) {
+	s, err := f.open(ctx, log, options...)
+	if err != nil {
+		return nil, err
+	}
+	if err = s.bind(ctx, s.engine); err == nil {
+		err = s.startAdmin()
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// open is the first step of start: it joins the cluster and makes the engine.
+func (f *serviceFlags) open(_ context.Context, log *slog.Logger, options ...core.Option) (*service, error) {
+	s := &service{flags: f, log: log}
+	options = append([]core.Option{core.WithLogger(log)}, options...)
+	s.engine = core.New(options...)
+	s.own(s.engine)
+	return s, nil
+}
+
+// bind keeps target's rules equal to those of each --rules.
+func (s *service) bind(ctx context.Context, target datasource.Target, options ...datasource.Option) error {
+	options = append([]datasource.Option{datasource.WithLogger(s.log)}, options...)
+	for _, url := range s.flags.rules {
+		src, err := datasource.Open(ctx, url)
+		if err != nil {
+			return err
+		}
+		binding, err := datasource.Bind(ctx, target, src, options...)
+		if err != nil {
+			return err
+		}
+		s.own(binding)
+		s.bindings = append(s.bindings, binding)
+	}
+	return nil
+}
+
+// startAdmin serves --admin, if it was given. It comes after bind.
+func (s *service) startAdmin(options ...admin.Option) (err error) {
+	if s.admin, err = s.flags.admin.start(s.log, s.engine, s.bindings, options...); err == nil {
+		s.own(s.admin)
+	}
+	return err
+}
+
+// own has Close close c, before all that the service owns already.
+func (s *service) own(c io.Closer) { s.closers = append(s.closers, c) }
+
+func (s *service) Close() (err error) {
+	for _, c := range slices.Backward(s.closers) {
+		err = errors.Join(err, c.Close())
+	}
+	s.closers = nil
+	return err
+}
