@@ -29,18 +29,17 @@ func WithCheck(check Check) Option {
 }
 
 func (c *call) runChecks(options []CallOption) error {
-	told := Call{Resource: c.name, Origin: c.origin, Entrance: c.entrance, Count: int(c.n), Inbound: c.inbound}
+	told := Call{Resource: c.res.name, Origin: c.origin, Entrance: c.entrance, Count: int(c.n), Inbound: c.inbound}
 	if told.Entrance == "" {
 		told.Entrance = DefaultEntrance
 	}
 	for i := range options {
 		if options[i].what == optionArg {
-			told.Args = append(told.Args, options[i].value)
+			told.Args = append(told.Args, options[i].value[0])
 		}
 	}
 	for _, check := range c.engine.checks {
 		if err := check.Check(c.ctx, told); err != nil {
-			c.find()
 			c.now = c.engine.now()
 			c.countBlock(byCheck)
 			c.unlock()
@@ -48,5 +47,6 @@ func (c *call) runChecks(options []CallOption) error {
 			return &BlockError{check: err}
 		}
 	}
+	c.now = c.engine.now()
 	return nil
 }

@@ -34,10 +34,11 @@ func WithBreakerListener(listen func(BreakerChange)) Option {
 	return func(e *Engine) { e.listeners = append(e.listeners, listen) }
 }
 
-func newBreaker(r *DegradeRule) *breaker.Breaker {
+func newBreaker(r *DegradeRule, realTime bool) *breaker.Breaker {
 	config := breaker.Config{
 		Trips: r.trips, MinCalls: int64(r.MinRequests), Period: int64(r.StatInterval), Buckets: 1,
 		OpenFor: int64(r.OpenFor), Probes: r.Probes, ProbeTimeout: int64(r.OpenFor),
+		Untimed: realTime && r.Grade != SlowRatio,
 	}
 	if r.StatInterval.Milliseconds()%int64(r.StatBuckets) == 0 {
 		config.Buckets = r.StatBuckets

@@ -16,35 +16,72 @@ import (
 // Enter waits if a queueing rule says so, and returns ctx's error if that ends
 // meanwhile. The call inherits the origin and entrance that ctx carries.
 func (e *Engine) Enter(ctx context.Context, resource string, options ...CallOption) (entry Entry, err error) {
-	c := call{engine: e, ctx: ctx, name: resource, n: 1}
-	if s, ok := ctx.Value(scopeKey{}).(*scope); ok {
-		c.origin, c.entrance = s.origin, s.entrance
-	}
-	if len(options) > 0 {
-		if err := c.apply(options); err != nil {
-			return Entry{ctx: ctx}, err
+	res := e.resource(resource)
+	inherited, _ := ctx.Value(scopeKey{}).(*scope)
+	entry.ctx, entry.start = ctx, e.now()
+	if len(options) == 0 && inherited == nil && len(e.checks) == 0 {
+		if decided, err := res.enterPlain(&entry); decided {
+			return entry, err
 		}
 	}
-	if c.entrance == DefaultEntrance {
-		c.entrance = ""
+	err = res.enter(&entry, inherited, options)
+	return entry, err
+}
+
+// enterPlain is a shortcut for the commonest call: one that is counted in a
+// single meter, and meets at most a plain rate limit and closed breakers. It
+// leaves everything else undecided and untouched.
+func (res *resource) enterPlain(entry *Entry) (decided bool, err error) {
+	p := res.plan.Load()
+	if p.plainRate < 0 {
+		return false, nil
 	}
-	if len(e.checks) > 0 {
+	h := res.meter.Lock(entry.start)
+	answer := h.Rate(1, p.plainRate)
+	switch {
+	case !res.engine.inForce(p) || !p.matched() || res.unnamed != nil || h.Retired():
+	case answer == meter.Over:
+		h.Block(int(byFlow), 1)
+		h.Unlock()
+		res.engine.blocks.note(p.limiter.rule, res.name, nil)
+		return true, p.limiter.refusal
+	case answer == meter.Fits && h.CanPass(1) && p.breakersClosed():
+		h.Pass(entry.start, 1)
+		entry.n = 1
+		entry.issue(res, h, p.timesAll)
+		decided = true
+	}
+	h.Unlock()
+	return decided, nil
+}
+
+func (res *resource) enter(entry *Entry, inherited *scope, options []CallOption) error {
+	var c call // set in place: a literal would be built aside and copied
+	c.engine, c.ctx, c.res, c.n, c.now = res.engine, entry.ctx, res, 1, entry.start
+	if inherited != nil {
+		c.origin, c.entrance = inherited.origin, inherited.entrance
+	}
+	if err := c.apply(options); err != nil {
+		return err
+	}
+	c.findBranches()
+	if len(c.engine.checks) > 0 {
 		if err := c.runChecks(options); err != nil {
-			return Entry{ctx: ctx}, err
+			return err
 		}
+		entry.start = c.now
 	}
 
-	c.find()
-	c.now = e.now()
-	entry.ctx, entry.start = ctx, c.now
-	if err = c.decide(options); err == nil {
-		c.admit(&entry)
+	p := c.lockPlan()
+	err := c.decide(p, options)
+	if err == nil {
+		c.admit(p, entry)
 	}
 	c.unlock()
 	if c.extra != nil {
-		c.finishExtra(&entry, err == nil)
+		c.finishExtra(entry, err == nil)
 	}
-	return entry, err
+	return err
 }
 
 // A counter is one of the meters that a call is counted in, in locking order.
@@ -63,7 +100,6 @@ const (
 type call struct {
 	engine           *Engine
 	ctx              context.Context
-	name             string
 	origin, entrance string // empty for none, and for the default
 	n, now           int64
 	inbound          bool
@@ -84,14 +120,17 @@ func (c *call) apply(options []CallOption) error {
 		case optionEntrance:
 			c.entrance = option.name
 		case optionCount:
-			c.n = int64(option.value.bits)
+			c.n = int64(option.value[0].bits)
 		case optionInbound:
 			c.inbound = true
 		default:
 		}
 	}
+	if c.entrance == DefaultEntrance {
+		c.entrance = ""
+	}
 	if c.n < 0 || c.n > math.MaxInt32 {
-		return fmt.Errorf("call to %q: count %d is not between 0 and %d", c.name, c.n, math.MaxInt32)
+		return fmt.Errorf("call to %q: count %d is not between 0 and %d", c.res.name, c.n, math.MaxInt32)
 	}
 	return nil
 }
@@ -108,8 +147,7 @@ const (
 
 // decide runs the resource's plan. On success the holds are taken, and every
 // limit that the call met since its last wait was checked under them.
-func (c *call) decide(options []CallOption) error {
-	p := c.lockPlan()
+func (c *call) decide(p *plan, options []CallOption) error {
 	steps := p.stepsFor(c.origin)
 	for first, done, i := 0, 0, 0; ; i++ {
 		if !c.locked {
@@ -165,7 +203,7 @@ func (c *call) decide(options []CallOption) error {
 func (c *call) check(s *step, options []CallOption) outcome {
 	switch r := s.rule; {
 	case r.hot != nil:
-		return c.checkValues(s, options)
+		return c.checkHot(s, options)
 	case r.budget != nil:
 		return c.checkBudget(r, nil)
 	case r.flow != nil:
@@ -229,7 +267,7 @@ func (c *call) countBlock(by cause) {
 }
 
 // admit counts the call under its holds.
-func (c *call) admit(entry *Entry) {
+func (c *call) admit(p *plan, entry *Entry) {
 	for _, h := range &c.holds {
 		if h.Held() {
 			h.Pass(c.now, c.n)
@@ -238,7 +276,6 @@ func (c *call) admit(entry *Entry) {
 	if c.extra != nil && len(c.extra.held) > 0 {
 		c.res.held.Take(c.extra.held)
 	}
-	entry.res, entry.from, entry.via = c.res, c.from, c.via
-	entry.n, entry.inbound = int32(c.n), c.inbound
-	entry.ticket = c.holds[ofResource].Ticket()
+	entry.from, entry.via, entry.n, entry.inbound = c.from, c.via, int32(c.n), c.inbound
+	entry.issue(c.res, c.holds[ofResource], p.timesAll || c.inbound && p.timesInbound)
 }

@@ -21,6 +21,24 @@ type Entry struct {
 	start     int64
 	n         int32
 	inbound   bool
+	standsFor uint8 // how many calls its response time represents; 0 if it is not timed
+}
+
+// Reading the clock is a third of a call's cost. So unless a rule needs every
+// response time, a busy resource times only a random sample of its calls.
+const (
+	timedBeforeSampling = 256 // in each half second
+	sampleBits          = 4
+)
+
+// issue makes e the entry of a call that was just counted under h.
+func (e *Entry) issue(res *resource, h meter.Hold, timeAll bool) {
+	e.res, e.ticket = res, h.Ticket()
+	if timeAll || h.OwnPasses() <= timedBeforeSampling || res.engine.clock != nil {
+		e.standsFor = 1
+	} else if uint64(e.start)*oddMultiplier>>(64-sampleBits) == 0 {
+		e.standsFor = 1 << sampleBits
+	}
 }
 
 // Exit ends the call. A non-nil err is a failure to circuit breakers, unless it
@@ -61,9 +79,12 @@ func (e *Entry) end(err error, abandoned bool) {
 	if res == nil {
 		return
 	}
-	now := res.engine.now()
-	n, elapsed := int64(e.n), max(0, now-e.start)
-	failed := err != nil && !errors.Is(err, ErrBlocked)
+	var now int64 // 0 until the clock is read
+	done := meter.Exit{N: int64(e.n), Failed: err != nil && !errors.Is(err, ErrBlocked)}
+	if e.standsFor > 0 {
+		now = res.engine.now()
+		done.Elapsed, done.StandsFor = max(0, now-e.start), int64(e.standsFor)
+	}
 
 	h, first := res.meter.Redeem(e.ticket, now)
 	if !first {
@@ -74,32 +95,38 @@ func (e *Entry) end(err error, abandoned bool) {
 		h = res.meter.LockExact(now)
 		res.held.Release(e.extra.held)
 	}
-	h.Exit(n, elapsed, failed)
+	h.Exit(done)
 	// The branches follow under the resource's hold, as they do in Enter.
 	if e.from != nil {
-		exit(&e.from.meter, now, n, elapsed, failed)
+		exit(&e.from.meter, now, done)
 	}
 	if e.via != nil {
-		exit(&e.via.meter, now, n, elapsed, failed)
+		exit(&e.via.meter, now, done)
 	} else if res.unnamed != nil {
-		exit(res.unnamed, now, n, elapsed, failed)
+		exit(res.unnamed, now, done)
 	}
 	h.Unlock()
 	if e.inbound {
-		exit(res.engine.inbound, now, n, elapsed, failed)
+		exit(res.engine.inbound, now, done)
 	}
 
 	for _, s := range res.currentPlan().breakers {
-		e.tellBreaker(s, now, failed, abandoned)
+		if now == 0 {
+			if !done.Failed && !abandoned && s.breaker.ExitUntimed() {
+				continue
+			}
+			now = res.engine.now()
+		}
+		e.tellBreaker(s, now, done.Failed, abandoned)
 	}
 	if e.extra != nil {
 		e.extra.release()
 	}
 }
 
-func exit(m *meter.Meter, now, n, elapsed int64, failed bool) {
+func exit(m *meter.Meter, now int64, done meter.Exit) {
 	h := m.Lock(now)
-	h.Exit(n, elapsed, failed)
+	h.Exit(done)
 	h.Unlock()
 }
 

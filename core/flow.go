@@ -60,7 +60,7 @@ func (c *call) checkFlow(s *step) outcome {
 		}
 	}
 	s.rule.noteMatch()
-	if !r.relatesAway(c.name) {
+	if !r.relatesAway(c.res.name) {
 		return c.limitFlow(s, h)
 	}
 
@@ -99,7 +99,7 @@ func (c *call) limitFlow(s *step, h meter.Hold) outcome {
 	}
 	if !r.queues() {
 		// Other calls are what a related resource's counter counts.
-		return c.limitRate(s, h, count, r.StatInterval, s.shadow && !r.relatesAway(c.name))
+		return c.limitRate(s, h, count, r.StatInterval, s.shadow && !r.relatesAway(c.res.name))
 	}
 
 	if c.n == 0 {

@@ -37,17 +37,15 @@ func newGatewayRule(r GatewayFlowRule, seed maphash.Seed) (h *hotRule, err error
 	return h, err
 }
 
-func (f *requestField) valueIn(request Request) Value {
+// valueIn returns the value that the rule limits, if the call has one.
+func (f *requestField) valueIn(options []CallOption) (text string, ok bool) {
 	if f.Part == WholeRequest {
-		return Value{kind: BoolValue}
+		return "", true
 	}
-	if request == nil {
-		return Value{}
+	if request := requestOf(options); request != nil {
+		text, ok = request.Field(f.Part, f.Field)
 	}
-	if text, ok := request.Field(f.Part, f.Field); ok && f.matches(text) {
-		return Value{kind: StringValue, text: text}
-	}
-	return Value{}
+	return text, ok && f.matches(text)
 }
 
 func (f *requestField) matches(text string) bool {

@@ -2,9 +2,8 @@ package core
 
 import "github.com/sluice/sluice/core/internal/meter"
 
-// find looks up the call's meters. It may evict others, so no hold may be taken.
-func (c *call) find() {
-	c.res = c.engine.resource(c.name)
+// findBranches may evict other meters, so no hold may be taken.
+func (c *call) findBranches() {
 	if c.origin != "" {
 		c.from = c.res.branch(ofOrigin, c.origin)
 	}
@@ -29,7 +28,8 @@ func (c *call) lockPlan() *plan {
 func (c *call) lock() {
 	for !c.tryLock() {
 		c.unlock()
-		c.find()
+		c.res = c.engine.resource(c.res.name)
+		c.findBranches()
 	}
 }
 

@@ -19,7 +19,8 @@ type Stats struct {
 	Failed    int64
 	InFlight  int64
 
-	// ResponseTime is the sum over the Timed calls, so their ratio is the mean.
+	// ResponseTime is the sum over Timed calls, so their ratio is the mean. Above
+	// some 500 calls a second both are estimates, from one call in 16.
 	ResponseTime time.Duration
 	Timed        int64
 

@@ -7,7 +7,7 @@ import "context"
 type CallOption struct {
 	what    optionKind
 	name    string
-	value   Value
+	value   [1]Value // an array, so that rules can read it as a slice, in place
 	request Request
 }
 
@@ -34,8 +34,9 @@ func WithEntrance(entrance string) CallOption {
 }
 
 // WithCount makes a call weigh n, from 0 to 2³¹-1, instead of 1.
-func WithCount(n int) CallOption {
-	return CallOption{what: optionCount, value: Value{bits: uint64(n)}}
+func WithCount(n int) (o CallOption) {
+	o.what, o.value[0].bits = optionCount, uint64(n)
+	return o
 }
 
 // Inbound marks a call that the process serves, so that system rules apply.
@@ -43,15 +44,19 @@ func Inbound() CallOption { return CallOption{what: optionInbound} }
 
 // WithArg adds the call's next argument, for hot-parameter rules. The first one
 // given has ParamIdx 0.
-func WithArg[T Scalar](v T) CallOption { return WithValue(ValueOf(v)) }
+func WithArg[T Scalar](v T) (o CallOption) {
+	o.what = optionArg
+	o.value[0].kind, o.value[0].bits, o.value[0].text = unpack(v)
+	return o
+}
 
 // WithValue is [WithArg] for any [Value], such as a list or null.
-func WithValue(v Value) CallOption { return CallOption{what: optionArg, value: v} }
+func WithValue(v Value) CallOption { return CallOption{what: optionArg, value: [1]Value{v}} }
 
 // WithNamedArg adds an argument for hot-parameter rules with that ParamKey. It
 // takes up no position.
 func WithNamedArg[T Scalar](key string, v T) CallOption {
-	return CallOption{what: optionNamedArg, name: key, value: ValueOf(v)}
+	return CallOption{what: optionNamedArg, name: key, value: [1]Value{ValueOf(v)}}
 }
 
 // WithRequest shows gateway rules the HTTP request behind a call.
@@ -70,25 +75,37 @@ func position(options []CallOption, index int) int {
 	return index
 }
 
-func argAt(options []CallOption, position int) Value {
+// argAt returns the values of an argument: itself, or a list's elements.
+func argAt(options []CallOption, position int) []Value {
 	for i := range options {
 		if options[i].what == optionArg {
 			if position == 0 {
-				return options[i].value
+				return options[i].values()
 			}
 			position--
 		}
 	}
-	return Value{}
+	return nil
 }
 
-func argNamed(options []CallOption, key string) Value {
+func argNamed(options []CallOption, key string) []Value {
 	for i := range options {
 		if options[i].what == optionNamedArg && options[i].name == key {
-			return options[i].value
+			return options[i].values()
 		}
 	}
-	return Value{}
+	return nil
+}
+
+func (o *CallOption) values() []Value {
+	switch o.value[0].kind {
+	case NullValue:
+		return nil
+	case ListValue:
+		return *o.value[0].list
+	default:
+		return o.value[:]
+	}
 }
 
 func requestOf(options []CallOption) Request {

@@ -47,22 +47,19 @@ func newParamRule(r ParamFlowRule, seed maphash.Seed) *hotRule {
 	return h
 }
 
-func (v Value) hash(seed maphash.Seed) uint64 {
+func (v *Value) hash(seed maphash.Seed) uint64 {
 	if v.kind == StringValue {
 		return maphash.String(seed, v.text)
 	}
 	return maphash.Comparable(seed, [2]uint64{uint64(v.kind), v.bits})
 }
 
-// pick returns the value that the rule limits, and a number for its place.
+// pick returns the values that the rule limits, and a number for their place.
 // Limits on calls in flight share their counts if the place is the same.
-func (h *hotRule) pick(options []CallOption, seed maphash.Seed) (v Value, slot uint64) {
-	if h.request != nil {
-		return h.request.valueIn(requestOf(options)), h.request.slot
-	}
+func (h *hotRule) pick(options []CallOption, seed maphash.Seed) (values []Value, slot uint64) {
 	if h.key != "" {
-		if v = argNamed(options, h.key); v.kind != NullValue {
-			return v, maphash.String(seed, h.key)
+		if values = argNamed(options, h.key); values != nil {
+			return values, maphash.String(seed, h.key)
 		}
 	}
 	at := position(options, h.index)
@@ -79,23 +76,30 @@ func (h *hotRule) limit(hash uint64) (count float64, named bool) {
 	return h.count, false
 }
 
-func (c *call) checkValues(s *step, options []CallOption) outcome {
-	r, seed := s.rule, c.engine.seed
-	v, slot := r.hot.pick(options, seed)
-	if v.kind == NullValue {
-		return passed
-	}
-	r.noteMatch()
-	if r.budget != nil {
-		x := c.needExtra()
-		clear(x.values)
-		if x.values = v.appendScalars(x.values[:0]); len(x.values) == 0 {
+func (c *call) checkHot(s *step, options []CallOption) outcome {
+	if field := s.rule.hot.request; field != nil {
+		text, ok := field.valueIn(options)
+		if !ok {
 			return passed
 		}
+		return c.limitValues(s, []Value{{kind: StringValue, text: text}}, field.slot)
+	}
+	values, slot := s.rule.hot.pick(options, c.engine.seed)
+	if len(values) == 0 {
+		return passed
+	}
+	return c.limitValues(s, values, slot)
+}
+
+func (c *call) limitValues(s *step, values []Value, slot uint64) outcome {
+	r, seed := s.rule, c.engine.seed
+	r.noteMatch()
+	if r.budget != nil {
+		x := c.needExtra() // lending the caller's values would move them to the heap
+		clear(x.values)
+		x.values = append(x.values[:0], values...)
 		return c.checkBudget(r, x.values)
 	}
-	var room [1]Value
-	values := v.appendScalars(room[:0])
 	if r.grade == InFlight {
 		return c.limitHeld(r.hot, values, slot)
 	}

@@ -2,6 +2,7 @@ package core
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -19,6 +20,13 @@ type plan struct {
 	anonymous, others []*step
 	callers           map[string][]*step
 	breakers          []*step
+
+	// plainRate is the limit of limiter, if a call without options meets no other
+	// step before the breakers; else it is -1. With no step at all it is boundless.
+	plainRate int64
+	limiter   *step
+
+	timesAll, timesInbound bool // some rule needs the response time of each such call
 
 	all       []*step
 	entrances map[string]bool // those that chain rules name
@@ -60,7 +68,34 @@ func newPlan(res *resource, rules []*rule, old *plan) *plan {
 		p.add(s)
 	}
 	p.mergeCallers()
+	p.findPlainRate()
 	return p
+}
+
+func (p *plan) findPlainRate() {
+	p.plainRate = whole(math.Inf(1))
+	for _, s := range p.anonymous {
+		switch {
+		case s.rule.system != nil: // such a call is not inbound
+		case p.limiter == nil && s.plainRate >= 0:
+			p.plainRate, p.limiter = s.plainRate, s
+		default:
+			p.plainRate = -1
+			return
+		}
+	}
+}
+
+// matched reports whether the limiter's first match is on record.
+func (p *plan) matched() bool { return p.limiter == nil || p.limiter.rule.matched.Load() }
+
+func (p *plan) breakersClosed() bool {
+	for _, s := range p.breakers {
+		if s.rule.noteMatch(); s.breaker.RetryAt() != 0 {
+			return false
+		}
+	}
+	return true
 }
 
 func newStep(res *resource, r *rule) *step {
@@ -70,7 +105,7 @@ func newStep(res *resource, r *rule) *step {
 	case r.flow != nil:
 		s.prepareFlow(res.name)
 	case r.degrade != nil:
-		s.breaker = newBreaker(r.degrade)
+		s.breaker = newBreaker(r.degrade, res.engine.clock == nil)
 		s.refusal = &BlockError{Rule: r.spec, breaker: s.breaker, engine: res.engine}
 	case r.hot != nil:
 		s.rereads = r.grade == InFlight
@@ -84,10 +119,14 @@ func newStep(res *resource, r *rule) *step {
 func (p *plan) add(s *step) {
 	if degrade := s.rule.degrade; degrade != nil {
 		p.breakers = append(p.breakers, s)
+		p.timesAll = p.timesAll || degrade.Grade == SlowRatio
 		if !s.shadow && degrade.Timeout > 0 {
 			p.timeout = min(cmp.Or(p.timeout, degrade.Timeout), degrade.Timeout)
 		}
 		return
+	}
+	if system := s.rule.system; system != nil {
+		p.timesInbound = p.timesInbound || system.avgRT >= 0 || system.load >= 0 || system.shedding == ShedBacklog
 	}
 	caller := AllCallers
 	if flow := s.rule.flow; flow != nil && s.rule.budget == nil {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 	"reflect"
+	"slices"
 	"strconv"
 )
 
@@ -40,33 +41,42 @@ type Scalar interface {
 // ValueOf returns v as a Value. An unsigned number beyond int64 wraps, as it
 // does in a Java long.
 func ValueOf[T Scalar](v T) Value {
+	kind, bits, text := unpack(v)
+	return Value{kind: kind, bits: bits, text: text}
+}
+
+func unpack[T Scalar](v T) (kind ValueKind, bits uint64, text string) {
 	if text, ok := any(v).(string); ok {
-		return Value{kind: StringValue, text: text}
+		return StringValue, 0, text
 	}
 	switch rv := reflect.ValueOf(v); {
 	case rv.CanInt():
-		return Value{kind: IntValue, bits: uint64(rv.Int())}
+		return IntValue, uint64(rv.Int()), ""
 	case rv.CanUint():
-		return Value{kind: IntValue, bits: rv.Uint()}
+		return IntValue, rv.Uint(), ""
 	case rv.Kind() == reflect.Float32:
 		// By its digits, so that float32(0.1) meets an exception for 0.1.
 		var digits [32]byte
 		f, _ := strconv.ParseFloat(string(strconv.AppendFloat(digits[:0], rv.Float(), 'g', -1, 32)), 64)
-		return Value{kind: RealValue, bits: math.Float64bits(f)}
+		return RealValue, math.Float64bits(f), ""
 	case rv.CanFloat():
-		return Value{kind: RealValue, bits: math.Float64bits(rv.Float())}
+		return RealValue, math.Float64bits(rv.Float()), ""
 	case rv.Kind() == reflect.String:
-		return Value{kind: StringValue, text: rv.String()}
+		return StringValue, 0, rv.String()
 	case rv.Bool():
-		return Value{kind: BoolValue, bits: 1}
+		return BoolValue, 1, ""
 	default:
-		return Value{kind: BoolValue}
+		return BoolValue, 0, ""
 	}
 }
 
 // ListOf returns a list argument, whose elements a rule checks one by one.
-// It keeps the slice. Nulls and lists inside it are skipped.
+// It leaves out nulls and lists, and keeps the slice if there are none.
 func ListOf(elements ...Value) Value {
+	skipped := func(v Value) bool { return v.kind == NullValue || v.kind == ListValue }
+	if slices.ContainsFunc(elements, skipped) {
+		elements = slices.DeleteFunc(slices.Clone(elements), skipped)
+	}
 	return Value{kind: ListValue, list: &elements}
 }
 
@@ -99,20 +109,4 @@ func (v Value) AppendKey(key []byte) []byte {
 		return append(key, v.text...)
 	}
 	return binary.BigEndian.AppendUint64(key, v.bits)
-}
-
-// appendScalars appends what a rule checks of v: itself, or a list's elements.
-func (v Value) appendScalars(scalars []Value) []Value {
-	if v.kind != ListValue {
-		if v.kind != NullValue {
-			scalars = append(scalars, v)
-		}
-		return scalars
-	}
-	for _, element := range *v.list {
-		if element.kind != ListValue {
-			scalars = element.appendScalars(scalars)
-		}
-	}
-	return scalars
 }

@@ -5,6 +5,7 @@ package breaker
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/sluice/sluice/core/internal/tally"
 	"github.com/sluice/sluice/core/internal/window"
@@ -37,6 +38,7 @@ type Config struct {
 	OpenFor      int64
 	Probes       int   // good ones needed to close
 	ProbeTimeout int64 // a probe that is out for longer is replaced
+	Untimed      bool  // time is real, and a call is good or bad whatever it took
 }
 
 type counts struct{ total, bad int64 }
@@ -47,6 +49,7 @@ type Breaker struct {
 	retryAt   atomic.Int64  // 0 while closed; else calls before then are refused
 	calmUntil atomic.Int64  // before then, a good exit cannot open the breaker
 	calm      tally.Counter // those exits
+	untimed   atomic.Bool   // calmUntil is known to be well ahead, without a look at the clock
 	config    Config
 
 	mu         sync.Mutex
@@ -55,6 +58,7 @@ type Breaker struct {
 	booked     int64 // how much of calm is in the ring
 	probe      Probe // the newest
 	goodProbes int
+	timer      *time.Timer // ends untimed
 }
 
 // New returns a closed breaker.
@@ -94,6 +98,15 @@ func (b *Breaker) Withdraw(now int64, probe Probe) Change {
 		return Change{}
 	}
 	return b.moveLocked(Open, now)
+}
+
+// ExitUntimed counts the end of a good call, unless that takes knowing the time.
+func (b *Breaker) ExitUntimed() bool {
+	untimed := b.untimed.Load()
+	if untimed {
+		b.calm.Inc()
+	}
+	return untimed
 }
 
 // Exit counts the end of a call.
@@ -138,17 +151,41 @@ func (b *Breaker) countLocked(now int64, bad bool) Change {
 	}
 	switch {
 	case sum.total < b.config.MinCalls:
-		b.calmUntil.Store(0)
+		b.endCalmLocked()
 	case sum.bad > 0 && b.config.Trips(sum.bad, sum.total):
 		return b.openLocked(now)
 	default:
-		b.calmUntil.Store(b.ring.End())
+		b.startCalmLocked(now)
 	}
 	return Change{}
 }
 
-func (b *Breaker) openLocked(now int64) Change {
+// startCalmLocked lets good exits skip the lock for the rest of the bucket, and
+// the clock until shortly before its end.
+func (b *Breaker) startCalmLocked(now int64) {
+	const margin = 100 * time.Millisecond // for a timer that fires late
+	end := b.ring.End()
+	if b.calmUntil.Swap(end) == end || !b.config.Untimed {
+		return
+	}
+	left := time.Duration(end-now) - margin
+	b.untimed.Store(left > 0)
+	switch {
+	case left <= 0:
+	case b.timer == nil:
+		b.timer = time.AfterFunc(left, func() { b.untimed.Store(false) })
+	default:
+		b.timer.Reset(left)
+	}
+}
+
+func (b *Breaker) endCalmLocked() {
 	b.calmUntil.Store(0)
+	b.untimed.Store(false)
+}
+
+func (b *Breaker) openLocked(now int64) Change {
+	b.endCalmLocked()
 	b.goodProbes = 0
 	return b.moveLocked(Open, now+b.config.OpenFor)
 }

@@ -76,18 +76,29 @@ func (h Hold) Pass(now, n int64) {
 // Block counts a refused call.
 func (h Hold) Block(cause int, n int64) { h.cell.delta.Blocked[cause] += n }
 
-// Exit counts the end of an admitted call. A negative elapsed means untimed.
-func (h Hold) Exit(n, elapsed int64, failed bool) {
+// OwnPasses returns the passes that the hold's cell has counted lately.
+func (h Hold) OwnPasses() int64 { return h.cell.delta.Passed }
+
+// An Exit is the end of an admitted call.
+type Exit struct {
+	N         int64
+	Elapsed   int64
+	StandsFor int64 // how many calls Elapsed represents; 0 if the call was not timed
+	Failed    bool
+}
+
+// Exit counts the end of a call.
+func (h Hold) Exit(e Exit) {
 	c := h.cell
 	c.delta.InFlight--
-	c.delta.Completed += n
-	if failed {
-		c.delta.Failed += n
+	c.delta.Completed += e.N
+	if e.Failed {
+		c.delta.Failed += e.N
 	}
-	if elapsed >= 0 {
-		c.delta.Timed++
-		c.delta.Elapsed += elapsed
-		c.fastest = min(c.fastest, elapsed)
+	if e.StandsFor > 0 {
+		c.delta.Timed += e.StandsFor
+		c.delta.Elapsed += e.Elapsed * e.StandsFor
+		c.fastest = min(c.fastest, e.Elapsed)
 	}
 }
 
@@ -142,7 +153,7 @@ func (e Exact) Backlogged() bool {
 	m.settleLocked(0)
 	peak, fastest := int64(1), int64(slowestMillis)
 	for age := range 2 {
-		if b := m.ring.Back(age); b.completed > 0 {
+		if b := m.ring.Back(age); b.fastest > 0 {
 			peak = max(peak, b.completed)
 			fastest = min(fastest, max(1, b.fastest/int64(time.Millisecond)))
 		}

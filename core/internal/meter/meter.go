@@ -35,7 +35,7 @@ const Causes = 7
 type Totals struct {
 	Passed, Completed, Failed int64 // by weight
 	InFlight                  int64
-	Timed, Elapsed            int64 // the exits that were timed, and their sum
+	Timed, Elapsed            int64 // exits and the sum of their times, both scaled up if sampled
 	Blocked                   [Causes]int64
 }
 
@@ -53,7 +53,7 @@ func (t *Totals) add(d *Totals) {
 
 type bucket struct {
 	passed, completed, elapsed int64
-	fastest                    int64 // meaningful once completed is above 0
+	fastest                    int64 // 0 if no exit was timed
 }
 
 // A Meter counts calls. Make one with [Meter.Init], and do not copy it.
@@ -171,8 +171,8 @@ func exactly(n int64) bound {
 // bookLocked moves the counts of a cell that nobody else can use into the meter.
 func (m *Meter) bookLocked(c *cell) {
 	b := m.ring.Back(0)
-	if c.delta.Timed > 0 && (b.completed == 0 || c.fastest < b.fastest) {
-		b.fastest = c.fastest
+	if c.delta.Timed > 0 && (b.fastest == 0 || c.fastest < b.fastest) {
+		b.fastest = max(1, c.fastest)
 	}
 	b.passed += c.delta.Passed
 	b.completed += c.delta.Completed

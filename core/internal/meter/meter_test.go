@@ -29,7 +29,7 @@ func TestSpreadMeterGivesExactAnswers(t *testing.T) {
 				if !first {
 					t.Fatal("a fresh ticket was spent")
 				}
-				h.Exit(1, 0, false)
+				h.Exit(Exit{N: 1})
 				h.Unlock()
 				if _, again := m.Redeem(open[0], now); again {
 					t.Fatal("a ticket was redeemed twice")
