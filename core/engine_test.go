@@ -3,8 +3,10 @@ package core_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -212,4 +214,85 @@ func TestCallsAllocateNothing(t *testing.T) {
 		_, _ = r.Enter(t.Context(), "never")
 	}), 0)
 	equal(t, "passed", r.stats("a").Passed, 1001)
+}
+
+// WithCount(1) changes nothing but keeps a call off the shortcut.
+func TestShortcutGivesTheSameVerdictsAndCounts(t *testing.T) {
+	rules := core.Rules{
+		Flow:      []core.FlowRule{{Resource: "a", Count: 12}},
+		ParamFlow: []core.ParamFlowRule{{Resource: "a", Count: 4}},
+		Degrade:   []core.DegradeRule{{Resource: "a", Grade: core.ErrorRatio, Count: 0.4, OpenFor: time.Second}},
+	}
+	short, long := newRig(t, rules), newRig(t, rules)
+	random := rand.New(rand.NewPCG(1, 2))
+	for now := 0; now < 100_000; now += random.IntN(60) {
+		options := []core.CallOption{core.WithArg(random.IntN(5)), core.Inbound()}[:random.IntN(3)]
+		a, errA := short.at(now).Enter(t.Context(), "a", options...)
+		b, errB := long.at(now).Enter(t.Context(), "a", append(options, core.WithCount(1))...)
+		if fmt.Sprint(errA) != fmt.Sprint(errB) {
+			t.Fatalf("at %d ms: %v, but the long way %v", now, errA, errB)
+		}
+		outcome := []error{nil, nil, errWork}[random.IntN(3)]
+		a.Exit(outcome)
+		b.Exit(outcome)
+	}
+	equal(t, "stats", short.stats("a"), long.stats("a"))
+	equal(t, "inbound stats", short.InboundStats(), long.InboundStats())
+	equal(t, "kinds that refused", len(maps.Collect(short.stats("a").BlockedByKind())), 3)
+}
+
+// On the real clock a busy resource times only some calls.
+func TestSamplingKeepsTheMeanAndTheBreakersPeriods(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		engine := core.New(core.WithLogger(slog.New(slog.DiscardHandler)))
+		defer engine.Close()
+		rule := core.DegradeRule{Resource: "a", Grade: core.ErrorRatio, Count: 0.5, OpenFor: time.Second}
+		if err := engine.Load("test", breakers(rule)); err != nil {
+			t.Fatal(err)
+		}
+		enter := func() core.Entry {
+			entry, err := engine.Enter(t.Context(), "a")
+			if err != nil {
+				t.Fatal(err)
+			}
+			return entry
+		}
+		for range 20_000 {
+			entry := enter()
+			time.Sleep(37 * time.Microsecond)
+			entry.Exit(nil)
+		}
+		stats := maps.Collect(engine.Resources())["a"]
+		equal(t, "mean", stats.ResponseTime/time.Duration(stats.Timed), 37*time.Microsecond)
+		equal(t, "calls timed, to a tenth", (stats.Timed+1000)/2000, 10)
+
+		// Calls that end in the next period count there, timed or not.
+		var late []core.Entry
+		for range 10 {
+			late = append(late, enter())
+		}
+		time.Sleep(300 * time.Millisecond)
+		for _, entry := range late {
+			entry.Exit(nil)
+		}
+		for range 11 {
+			enter().Exit(errWork)
+		}
+		if _, err := engine.Enter(t.Context(), "a"); err == nil {
+			t.Error("11 errors in 21 calls left the breaker closed")
+		}
+	})
+}
+
+type brokenHost struct{}
+
+func (brokenHost) Read() core.HostReadings { panic("broken") }
+
+func TestAPanicInUsersCodeLeavesNothingLocked(t *testing.T) {
+	r := newRig(t, systems(core.SystemRule{CPU: new(0.5)}), core.WithHost(brokenHost{}))
+	func() {
+		defer func() { equal(t, "panic", fmt.Sprint(recover()), "broken") }()
+		r.try("a", core.Inbound())
+	}()
+	r.want("pass", "a")
 }

@@ -19,40 +19,13 @@ func (e *Engine) Enter(ctx context.Context, resource string, options ...CallOpti
 	res := e.resource(resource)
 	inherited, _ := ctx.Value(scopeKey{}).(*scope)
 	entry.ctx, entry.start = ctx, e.now()
-	if len(options) == 0 && inherited == nil && len(e.checks) == 0 {
-		if decided, err := res.enterPlain(&entry); decided {
+	if inherited == nil && len(e.checks) == 0 {
+		if decided, err := res.tryShortcut(&entry, options); decided {
 			return entry, err
 		}
 	}
 	err = res.enter(&entry, inherited, options)
 	return entry, err
-}
-
-// enterPlain is a shortcut for the commonest call: one that is counted in a
-// single meter, and meets at most a plain rate limit and closed breakers. It
-// leaves everything else undecided and untouched.
-func (res *resource) enterPlain(entry *Entry) (decided bool, err error) {
-	p := res.plan.Load()
-	if p.plainRate < 0 {
-		return false, nil
-	}
-	h := res.meter.Lock(entry.start)
-	answer := h.Rate(1, p.plainRate)
-	switch {
-	case !res.engine.inForce(p) || !p.matched() || res.unnamed != nil || h.Retired():
-	case answer == meter.Over:
-		h.Block(int(byFlow), 1)
-		h.Unlock()
-		res.engine.blocks.note(p.limiter.rule, res.name, nil)
-		return true, p.limiter.refusal
-	case answer == meter.Fits && h.CanPass(1) && p.breakersClosed():
-		h.Pass(entry.start, 1)
-		entry.n = 1
-		entry.issue(res, h, p.timesAll)
-		decided = true
-	}
-	h.Unlock()
-	return decided, nil
 }
 
 func (res *resource) enter(entry *Entry, inherited *scope, options []CallOption) error {
@@ -72,12 +45,7 @@ func (res *resource) enter(entry *Entry, inherited *scope, options []CallOption)
 		entry.start = c.now
 	}
 
-	p := c.lockPlan()
-	err := c.decide(p, options)
-	if err == nil {
-		c.admit(p, entry)
-	}
-	c.unlock()
+	err := c.run(entry, options)
 	if c.extra != nil {
 		c.finishExtra(entry, err == nil)
 	}
@@ -144,6 +112,16 @@ const (
 	unsure  = outcome(meter.Unsure) // run it again under exact holds
 	delayed = unsure + 1            // go on after call.wait
 )
+
+func (c *call) run(entry *Entry, options []CallOption) error {
+	defer c.unlock() // also if a user's Request or Host panics
+	p := c.lockPlan()
+	if err := c.decide(p, options); err != nil {
+		return err
+	}
+	c.admit(p, entry)
+	return nil
+}
 
 // decide runs the resource's plan. On success the holds are taken, and every
 // limit that the call met since its last wait was checked under them.

@@ -17,7 +17,7 @@ const (
 	optionOrigin optionKind = iota + 1
 	optionEntrance
 	optionCount
-	optionInbound
+	optionInbound // this and those below allow the shortcut
 	optionArg
 	optionNamedArg
 	optionRequest

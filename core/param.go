@@ -24,12 +24,13 @@ type hotRule struct {
 	request *requestField // for a gateway rule, instead of index and key
 
 	count      float64
+	queues     bool
 	exceptions map[uint64]float64 // by the value's hash
 	limiter    *hot.Limiter
 }
 
 func newParamRule(r ParamFlowRule, seed maphash.Seed) *hotRule {
-	h := &hotRule{index: r.ParamIdx, key: r.ParamKey, count: r.Count}
+	h := &hotRule{index: r.ParamIdx, key: r.ParamKey, count: r.Count, queues: r.Behavior == Queue}
 	if !fractional(h.count) {
 		h.count = math.Floor(h.count)
 	}
@@ -41,7 +42,7 @@ func newParamRule(r ParamFlowRule, seed maphash.Seed) *hotRule {
 	}
 	capacity := min(max(valuesPerSecond*int64(r.Duration/time.Second), fewestValues), mostValues)
 	h.limiter = hot.NewLimiter(hot.Config{
-		Period: r.Duration, Burst: r.Burst, Queue: r.Behavior == Queue, MaxWait: r.MaxQueueingTime,
+		Period: r.Duration, Burst: r.Burst, Queue: h.queues, MaxWait: r.MaxQueueingTime,
 		Capacity: cmp.Or(r.Capacity, int(capacity)),
 	})
 	return h
@@ -92,7 +93,7 @@ func (c *call) checkHot(s *step, options []CallOption) outcome {
 }
 
 func (c *call) limitValues(s *step, values []Value, slot uint64) outcome {
-	r, seed := s.rule, c.engine.seed
+	r := s.rule
 	r.noteMatch()
 	if r.budget != nil {
 		x := c.needExtra() // lending the caller's values would move them to the heap
@@ -103,20 +104,26 @@ func (c *call) limitValues(s *step, values []Value, slot uint64) outcome {
 	if r.grade == InFlight {
 		return c.limitHeld(r.hot, values, slot)
 	}
+	wait, ok := r.take(c.res, values, c.now, c.n)
+	if !ok {
+		return refused
+	}
+	return c.delay(s, wait)
+}
 
-	// Each element of a list waits after the one before it.
-	var waited int64
+// take charges n to each value in turn. Each waits after the one before it.
+func (r *rule) take(res *resource, values []Value, now, n int64) (waited int64, ok bool) {
 	for i := range values {
-		hash := values[i].hash(seed)
+		r.noteMatch()
+		hash := values[i].hash(res.engine.seed)
 		count, named := r.hot.limit(hash)
-		key := hash + c.res.hash*oddMultiplier
-		wait, ok := r.hot.limiter.Take(key, named && r.pattern == nil, c.now+waited, c.n, count)
+		wait, ok := r.hot.limiter.Take(hash+res.hash*oddMultiplier, named && r.pattern == nil, now+waited, n, count)
 		if !ok {
-			return refused
+			return 0, false
 		}
 		waited += wait
 	}
-	return c.delay(s, waited)
+	return waited, true
 }
 
 // oddMultiplier keeps a sum of two hashes from being symmetric in them.

@@ -2,7 +2,6 @@ package core
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -21,10 +20,7 @@ type plan struct {
 	callers           map[string][]*step
 	breakers          []*step
 
-	// plainRate is the limit of limiter, if a call without options meets no other
-	// step before the breakers; else it is -1. With no step at all it is boundless.
-	plainRate int64
-	limiter   *step
+	shortcut // of anonymous
 
 	timesAll, timesInbound bool // some rule needs the response time of each such call
 
@@ -68,34 +64,8 @@ func newPlan(res *resource, rules []*rule, old *plan) *plan {
 		p.add(s)
 	}
 	p.mergeCallers()
-	p.findPlainRate()
+	p.shortcut = newShortcut(p.anonymous)
 	return p
-}
-
-func (p *plan) findPlainRate() {
-	p.plainRate = whole(math.Inf(1))
-	for _, s := range p.anonymous {
-		switch {
-		case s.rule.system != nil: // such a call is not inbound
-		case p.limiter == nil && s.plainRate >= 0:
-			p.plainRate, p.limiter = s.plainRate, s
-		default:
-			p.plainRate = -1
-			return
-		}
-	}
-}
-
-// matched reports whether the limiter's first match is on record.
-func (p *plan) matched() bool { return p.limiter == nil || p.limiter.rule.matched.Load() }
-
-func (p *plan) breakersClosed() bool {
-	for _, s := range p.breakers {
-		if s.rule.noteMatch(); s.breaker.RetryAt() != 0 {
-			return false
-		}
-	}
-	return true
 }
 
 func newStep(res *resource, r *rule) *step {
