@@ -1,0 +1,244 @@
+// Package cluster holds rate limits across a fleet, through Redis.
+//
+// Open a Cluster, give it to the engine with core.WithCluster, and close it
+// after the engine. Rules in cluster mode are then shared by every instance
+// that uses the same Redis and namespace.
+//
+// Redis keeps the count and the time. A busy instance leases tokens shortly
+// before it needs them, so nearly all its verdicts are local. While Redis is
+// away each instance enforces its share of the limit; [Cluster.Health] says so.
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/puzpuzpuz/xsync/v4"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice/cluster/internal/ledger"
+	"github.com/sluice/sluice/core"
+)
+
+const (
+	defaultTimeout  = 40 * time.Millisecond
+	maxNamespaceLen = 256
+)
+
+var errClosed = errors.New("the cluster is closed")
+
+// Options are a Cluster's optional settings. The zero value works.
+type Options struct {
+	// Timeout is the longest that a call waits for Redis. A Redis that is
+	// slower counts as away. The default is 40 ms.
+	Timeout time.Duration
+
+	// FleetSize is the number of instances to assume until Redis has told the
+	// real one. The default is 1, so an instance that starts during an outage
+	// allows itself the whole of a global limit.
+	FleetSize int
+
+	// Logger hears when an outage begins and ends. The default is slog.Default().
+	Logger *slog.Logger
+}
+
+// A store is where the ledgers are. Only the simulation has another than Redis.
+type store interface {
+	Exchange(context.Context, []ledger.Request) ([]ledger.Reply, error)
+	Attend(context.Context, ledger.Presence) (ledger.Census, error)
+	Node(ctx context.Context, key string) (string, error)
+	Refresh(context.Context)
+}
+
+// A Cluster is one instance's membership of a fleet. It implements
+// [core.Cluster], and is safe for concurrent use.
+type Cluster struct {
+	store     store
+	namespace string
+	timeout   time.Duration
+	logger    *slog.Logger
+	epoch     time.Time      // only the monotonic time since it is ever read
+	random    func() float64 // from 0 to 1
+
+	fleet      fleet
+	roundTrips atomic.Int64
+	fallbacks  *xsync.Counter
+
+	wake      chan struct{} // has the watcher look at once
+	stop      context.CancelFunc
+	watching  sync.WaitGroup
+	closeOnce func() error
+	owned     redis.UniversalClient // nil if the client is the caller's
+
+	mu     sync.Mutex
+	links  map[string]*link // by node
+	routes map[*route]struct{}
+	since  time.Time // of the last change between connected and not
+	err    error     // why it is not connected
+}
+
+var _ core.Cluster = (*Cluster)(nil)
+
+// Open joins the fleet that shares a namespace on the Redis at url:
+//
+//	redis://user:password@host:6379/0           one server; rediss:// for TLS
+//	redis://host1,host2,host3?master_name=main  Redis Sentinel
+//	redis://host1,host2,host3?cluster=true      Redis Cluster
+//
+// The parameters ca_file, cert_file and key_file name PEM files for TLS. Others
+// are those of go-redis. REDISCLI_AUTH supplies a password that the URL lacks.
+//
+// A Redis that can't be reached is no error: the instance starts on its share
+// and keeps trying. One that turns down the credentials is. The context bounds
+// only the first attempt.
+func Open(ctx context.Context, url, namespace string) (*Cluster, error) {
+	return OpenWith(ctx, url, namespace, Options{})
+}
+
+// OpenWith is [Open] with options.
+func OpenWith(ctx context.Context, url, namespace string, opts Options) (*Cluster, error) {
+	client, err := newClient(url)
+	if err != nil {
+		return nil, fmt.Errorf("cluster: Redis URL: %w", err)
+	}
+	c, err := New(ctx, client, namespace, opts)
+	if err != nil {
+		return nil, errors.Join(err, client.Close())
+	}
+	c.owned = client
+	return c, nil
+}
+
+// New is [OpenWith] on a client that the program already has. The Cluster never
+// closes it. A Redis Cluster client must have ContextTimeoutEnabled set.
+func New(ctx context.Context, client redis.UniversalClient, namespace string, opts Options) (*Cluster, error) {
+	c, err := newCluster(namespace, opts)
+	if err != nil {
+		return nil, err
+	}
+	// Unless told to, go-redis ignores the deadline of a context.
+	switch typed := client.(type) {
+	case nil:
+		return nil, errors.New("cluster: the Redis client is nil")
+	case *redis.Client:
+		client = typed.WithTimeout(c.patience())
+	case *redis.ClusterClient:
+		if !typed.Options().ContextTimeoutEnabled {
+			return nil, errors.New("cluster: set ContextTimeoutEnabled on the Redis Cluster client, or one silent node holds up recovery")
+		}
+	}
+	if err := c.start(ctx, ledger.Redis{Client: client}); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func newCluster(namespace string, opts Options) (*Cluster, error) {
+	switch {
+	case strings.TrimSpace(namespace) == "":
+		return nil, errors.New("cluster: a namespace is required, such as the name of the service")
+	case len(namespace) > maxNamespaceLen:
+		return nil, fmt.Errorf("cluster: the namespace has %d bytes; the most is %d", len(namespace), maxNamespaceLen)
+	case opts.Timeout < 0 || opts.FleetSize < 0:
+		return nil, errors.New("cluster: the timeout and the fleet size must not be negative")
+	}
+	c := &Cluster{
+		namespace: namespace,
+		timeout:   cmp.Or(opts.Timeout, defaultTimeout),
+		logger:    cmp.Or(opts.Logger, slog.Default()).With("namespace", namespace),
+		epoch:     time.Now(),
+		random:    rand.Float64,
+		fallbacks: xsync.NewCounter(),
+		wake:      make(chan struct{}, 1),
+		links:     map[string]*link{},
+		routes:    map[*route]struct{}{},
+		since:     time.Now(),
+	}
+	c.fleet.init(namespace, opts.FleetSize)
+	return c, nil
+}
+
+// start makes the first contact, and leaves the watcher running.
+func (c *Cluster) start(ctx context.Context, s store) error {
+	c.store = s
+	if err := cmp.Or(c.connect(ctx), context.Cause(ctx)); misconfigured(err) || errors.Is(ctx.Err(), context.Canceled) {
+		return fmt.Errorf("cluster: %w", err)
+	}
+	c.review()
+
+	background, stop := context.WithCancel(context.WithoutCancel(ctx))
+	c.stop, c.closeOnce = stop, sync.OnceValue(c.close)
+	c.watching.Go(func() { c.watch(background) })
+	return nil
+}
+
+// misconfigured reports whether err is one that waiting will not mend.
+func misconfigured(err error) bool {
+	_, moved := redis.IsMovedError(err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return moved || untrusted || redis.IsAuthError(err) || redis.IsPermissionError(err) ||
+		redis.HasErrorPrefix(err, "This instance has cluster support disabled") ||
+		redis.HasErrorPrefix(err, "DB index is out of range")
+}
+
+// Close gives back unused tokens and leaves the fleet, as far as Redis answers
+// promptly. Budgets go on answering, as in an outage.
+func (c *Cluster) Close() error { return c.closeOnce() }
+
+func (c *Cluster) close() error {
+	c.stop()
+	c.watching.Wait()
+
+	c.mu.Lock()
+	c.since, c.err = time.Now(), errClosed
+	c.mu.Unlock()
+	var leaving sync.WaitGroup
+	if c.fleet.route.link.Load().up() {
+		leaving.Go(c.leave)
+	}
+	for _, l := range c.allLinks() {
+		leaving.Go(l.close)
+	}
+	leaving.Wait()
+
+	if c.owned != nil {
+		return c.owned.Close()
+	}
+	return nil
+}
+
+// Health reports how this instance sees its fleet. On Redis Cluster it is
+// connected while every node that holds one of its rules answers.
+func (c *Cluster) Health() core.ClusterHealth {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return core.ClusterHealth{
+		Namespace:  c.namespace,
+		Connected:  c.err == nil,
+		Since:      c.since,
+		Err:        c.err,
+		FleetSize:  int(c.fleet.size()),
+		RoundTrips: c.roundTrips.Load(),
+		Fallbacks:  c.fallbacks.Value(),
+	}
+}
+
+// FlowBudget is [Cluster.Flow] for an engine.
+func (c *Cluster) FlowBudget(rule core.FlowRule) core.Budget { return c.Flow(rule) }
+
+// ParamBudget is [Cluster.Param] for an engine.
+func (c *Cluster) ParamBudget(rule core.ParamFlowRule) core.Budget { return c.Param(rule) }
+
+func (c *Cluster) now() time.Duration { return time.Since(c.epoch) }
+
+// patience bounds work that no call waits for, such as opening a connection.
+func (c *Cluster) patience() time.Duration { return max(500*time.Millisecond, 2*c.timeout) }

@@ -1,0 +1,81 @@
+package cluster
+
+import (
+	"context"
+	"crypto/rand"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/cluster/internal/ledger"
+)
+
+const (
+	heartbeat  = time.Second
+	memberTTL  = 3500 * time.Millisecond
+	maxMembers = 1 << 14
+)
+
+// fleet is what an instance knows of who else shares its namespace.
+type fleet struct {
+	route    route
+	instance string
+	members  atomic.Int64 // that this process stands for
+	others   atomic.Int64
+
+	// One heartbeat at a time uses these.
+	sent      int           // the most members that Redis may hold for us
+	confirmed int           // how many it surely held
+	holdUntil time.Duration // until then, the fleet may grow but not shrink
+}
+
+func (f *fleet) init(namespace string, size int) {
+	f.route.key = ledger.FleetKey(namespace)
+	f.instance = rand.Text()
+	f.members.Store(1)
+	f.others.Store(int64(max(size, 1) - 1))
+}
+
+func (f *fleet) size() int64 { return f.others.Load() + f.members.Load() }
+
+// SetMembers says how many members of the fleet this process stands for, from
+// 0 to 16,384. That is 1 at first; a token server stands for its clients
+// instead. It does not wait: other instances learn of it within two seconds.
+func (c *Cluster) SetMembers(n int) {
+	members := int64(min(max(n, 0), maxMembers))
+	if c.fleet.members.Swap(members) != members {
+		c.rouse()
+	}
+}
+
+// attend renews this process's members and counts the others.
+func (c *Cluster) attend(ctx context.Context, members int) error {
+	f := &c.fleet
+	f.sent = max(f.sent, members)
+	ctx, cancel := context.WithTimeout(ctx, c.patience())
+	defer cancel()
+	c.roundTrips.Add(1)
+	census, err := c.store.Attend(ctx, ledger.Presence{
+		Key: f.route.key, Instance: f.instance, Members: members, Previous: f.sent, TTL: memberTTL,
+	})
+	if err != nil {
+		return err
+	}
+
+	// A Redis that has forgotten us has forgotten the others too. To believe
+	// its count before they are back would make every share too large.
+	now, others := c.now(), int64(census.Size-members)
+	if census.Joined > max(0, members-f.confirmed) {
+		f.holdUntil = now + memberTTL
+	}
+	if now >= f.holdUntil || others > f.others.Load() {
+		f.others.Store(others)
+	}
+	f.sent, f.confirmed = members, members
+	return nil
+}
+
+func (c *Cluster) leave() {
+	if err := c.attend(context.Background(), 0); err != nil {
+		c.logger.Debug("could not leave the fleet; the membership will lapse", "error", err)
+	}
+}

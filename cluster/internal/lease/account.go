@@ -1,0 +1,214 @@
+// Package lease is one instance's side of a shared limit: the tokens that it
+// holds, what it asks Redis for, and its share when Redis is away. It does no
+// I/O and reads no clock; times are offsets on any monotonic clock.
+package lease
+
+import (
+	"math"
+	"time"
+
+	"github.com/sluice/sluice/cluster/internal/ledger"
+)
+
+// An Outcome is what an account can say of a call by itself.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Unknown Outcome = iota // only Redis can tell
+	Spent
+	Refused // Redis has lately said that there is no room
+)
+
+// A Receipt says where tokens came from, so that they can be put back.
+type Receipt struct {
+	Bucket int64
+	OnTime bool          // surely inside the bucket, not in its last moments
+	Until  time.Duration // when they lapse, or stop being on time
+}
+
+// A slot is what an account holds and knows of one bucket.
+type slot struct {
+	bucket  int64
+	held    int64
+	cleared int64 // spent on time, and not yet reported
+	room    int64 // in Redis, when it last said
+	short   bool  // Redis granted less than was wanted
+}
+
+// An Account is one instance's dealings with one counter. Set its Window and
+// call Start before use. It is not safe for concurrent use.
+type Account struct {
+	Window ledger.Window
+
+	period time.Duration
+	clock  clock
+	demand demand
+	rtt    time.Duration
+
+	slots      [ledger.Span + 1]slot // by bucket number, in a ring
+	owed       []ledger.Entry        // settlements for the next request
+	freshUntil time.Duration         // when the slots' room is too old to refuse by
+	tightUntil time.Duration         // until when the limit counts as used up
+	lowWater   int64                 // with more in hand, no top-up is due
+	leasing    bool                  // a request for a lease is on its way
+}
+
+// Start begins the account's record of demand.
+func (a *Account) Start(now time.Duration) {
+	a.period = min(max(min(a.Window.Width, a.Window.Length()/10), minPeriod), maxPeriod)
+	a.demand.at = now
+}
+
+// Period is the longest time between the renewals of a busy account.
+func (a *Account) Period() time.Duration { return a.period }
+
+// Count records demand, whatever became of the calls.
+func (a *Account) Count(calls, tokens int64) {
+	a.demand.calls += calls
+	a.demand.tokens = min(a.demand.tokens+min(tokens, maxTokens), maxTokens)
+}
+
+// Check says what would become of a call for n tokens.
+func (a *Account) Check(now time.Duration, n int64) Outcome {
+	switch s := a.current(now); {
+	case n > a.Window.Limit:
+		return Refused
+	case s == nil:
+		return Unknown
+	case n <= s.held && a.clock.spread() < a.Window.Width:
+		return Spent
+	case n > s.held+s.room && now < a.freshUntil:
+		return Refused
+	default:
+		return Unknown
+	}
+}
+
+// Spend takes n tokens that Check has found in hand.
+func (a *Account) Spend(now time.Duration, n int64) Receipt {
+	s := a.current(now)
+	s.held -= n
+	end := a.bucketEnd(now)
+	if edge := end - a.clock.spread(); now < edge {
+		s.cleared += n
+		return Receipt{Bucket: s.bucket, OnTime: true, Until: edge}
+	}
+	return Receipt{Bucket: s.bucket, Until: end}
+}
+
+// RefusesUntil returns how long a refusal stands, unless a reply comes first.
+func (a *Account) RefusesUntil(now time.Duration) time.Duration {
+	return min(a.bucketEnd(now), a.freshUntil)
+}
+
+// Doubt stops refusals until Redis has spoken again.
+func (a *Account) Doubt() { a.freshUntil = 0 }
+
+// Await notes that a call will ask Redis for n tokens, so that no more calls
+// wait than there is room for.
+func (a *Account) Await(now time.Duration, n int64) {
+	if s := a.current(now); s != nil {
+		s.room = max(0, s.room-n)
+	}
+}
+
+// Restore undoes part of a Spend that no request has been made since.
+func (a *Account) Restore(r Receipt, n int64) {
+	s := a.slot(r.Bucket)
+	if s.bucket != r.Bucket {
+		a.Refund(r.Bucket, n)
+		return
+	}
+	s.held += n
+	if r.OnTime {
+		s.cleared -= n
+	}
+}
+
+// Refund sends tokens back to Redis with the next request.
+func (a *Account) Refund(bucket, n int64) {
+	if n > 0 {
+		a.entry(bucket).Unused += n
+		a.Doubt()
+	}
+}
+
+// Held returns the tokens in hand for now.
+func (a *Account) Held(now time.Duration) int64 {
+	if s := a.current(now); s != nil {
+		return s.held
+	}
+	return 0
+}
+
+// Remaining estimates the tokens left in the window.
+func (a *Account) Remaining(now time.Duration) int64 {
+	if s := a.current(now); s != nil {
+		return s.held + s.room
+	}
+	return 0
+}
+
+// Demand estimates the tokens that calls have asked for in the last window.
+func (a *Account) Demand(now time.Duration) int64 {
+	a.demand.update(now, a.period)
+	mean, _ := a.demand.forecast(a.Window.Length())
+	return tokens(mean)
+}
+
+// Rate returns the calls a second, as of the last request.
+func (a *Account) Rate() float64 { return a.demand.slow }
+
+// current returns the slot of the bucket that Redis has surely reached, or nil.
+func (a *Account) current(now time.Duration) *slot {
+	if !a.clock.known {
+		return nil
+	}
+	bucket := a.bucketAt(now)
+	if s := a.slot(bucket); s.bucket == bucket {
+		return s
+	}
+	return nil
+}
+
+func (a *Account) bucketAt(now time.Duration) int64 {
+	return int64((now + a.clock.low) / a.Window.Width)
+}
+
+// bucketEnd returns when, by our clock, the current bucket has surely ended.
+func (a *Account) bucketEnd(now time.Duration) time.Duration {
+	return time.Duration(a.bucketAt(now)+1)*a.Window.Width - a.clock.low
+}
+
+func (a *Account) slot(bucket int64) *slot {
+	return &a.slots[bucket&ledger.Span] // the ring's length is a power of two
+}
+
+// entry returns the next request's entry for a bucket.
+func (a *Account) entry(bucket int64) *ledger.Entry {
+	for i := range a.owed {
+		if a.owed[i].Bucket == bucket {
+			return &a.owed[i]
+		}
+	}
+	a.owed = append(a.owed, ledger.Entry{Bucket: bucket})
+	return &a.owed[len(a.owed)-1]
+}
+
+// settle reports what was spent of a slot, and gives back all above keep.
+func (a *Account) settle(s *slot, keep int64) {
+	unused := max(0, s.held-keep)
+	if unused+s.cleared > 0 {
+		e := a.entry(s.bucket)
+		e.Unused += unused
+		e.Cleared += unused + s.cleared
+		s.held, s.cleared = s.held-unused, 0
+	}
+}
+
+// maxTokens keeps sums of counts exact in Lua, whose numbers are doubles.
+const maxTokens = 1 << 50
+
+// tokens rounds a forecast up to a count.
+func tokens(x float64) int64 { return int64(math.Ceil(min(max(x, 0), maxTokens))) }

@@ -1,0 +1,102 @@
+package cluster
+
+import (
+	"cmp"
+	"hash/maphash"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/puzpuzpuz/xsync/v4"
+
+	"github.com/sluice/sluice/cluster/internal/ledger"
+	"github.com/sluice/sluice/core"
+)
+
+const defaultCapacity = 4000
+
+// A valueTable holds the accounts of a hot-parameter rule's values. It keeps
+// at least the capacity most recently used, and at most twice as many. To lose
+// an account loses no count, which is in Redis.
+type valueTable struct {
+	budget     *Budget
+	count      float64
+	exceptions map[core.Value]int64
+	capacity   int
+	seed       maphash.Seed
+
+	recent atomic.Pointer[accountMap] // read without the lock
+
+	mu    sync.Mutex
+	older *accountMap // the generation before recent
+}
+
+// An accountMap is keyed by a seeded hash, so no value is kept, however long.
+type accountMap = xsync.Map[uint64, *account]
+
+func newValueTable(b *Budget, rule core.ParamFlowRule) *valueTable {
+	t := &valueTable{
+		budget:     b,
+		count:      rule.Count,
+		exceptions: make(map[core.Value]int64, len(rule.Exceptions)),
+		capacity:   cmp.Or(rule.Capacity, defaultCapacity),
+		seed:       maphash.MakeSeed(),
+		older:      xsync.NewMap[uint64, *account](),
+	}
+	if t.count > 1 {
+		t.count = math.Floor(t.count)
+	}
+	for _, e := range rule.Exceptions {
+		t.exceptions[e.Value] = e.Count
+	}
+	t.recent.Store(xsync.NewMap[uint64, *account]())
+	return t
+}
+
+func (t *valueTable) account(v core.Value) *account {
+	id := t.id(v)
+	if a, ok := t.recent.Load().Load(id); ok {
+		return a
+	}
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	recent := t.recent.Load()
+	a, ok := recent.Load(id)
+	if ok {
+		return a
+	}
+	if a, ok = t.older.Load(id); !ok {
+		count := t.count
+		if exception, ok := t.exceptions[v]; ok {
+			count = float64(exception)
+		}
+		a = t.budget.newAccount(ledger.ValueKey(t.budget.route.key, v.AppendKey(nil)), count)
+	}
+	if recent.Size() >= t.capacity {
+		t.older, recent = recent, xsync.NewMap[uint64, *account]()
+		t.recent.Store(recent)
+	}
+	recent.Store(id, a)
+	return a
+}
+
+// accounts appends the account of each distinct value, ordered by key.
+func (t *valueTable) accounts(accounts []*account, values []core.Value) []*account {
+	for _, v := range values {
+		accounts = append(accounts, t.account(v))
+	}
+	slices.SortFunc(accounts, func(a, b *account) int { return strings.Compare(a.key, b.key) })
+	return slices.CompactFunc(accounts, func(a, b *account) bool { return a.key == b.key })
+}
+
+func (t *valueTable) id(v core.Value) uint64 {
+	if v.Kind() == core.StringValue {
+		// Inverted, to differ from a number whose key has the string's bytes.
+		return ^maphash.String(t.seed, v.String())
+	}
+	var key [9]byte
+	return maphash.Bytes(t.seed, v.AppendKey(key[:0]))
+}
