@@ -102,7 +102,7 @@ func checkReplacement(old, data []byte, reading []converter.Option) error {
 		return err
 	}
 	if before, err := converter.CheckJava(old, reading...); err != nil || len(before) > 0 {
-		return nil //nolint:nilerr // Java could not read the old one either
+		return nil // Java could not read the old one either
 	}
 	if rules, _ := converter.Decode(old, reading...); rules.Len() == 0 {
 		return nil

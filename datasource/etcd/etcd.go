@@ -71,7 +71,7 @@ func (d *Driver) Read(ctx context.Context) (doc driver.Document, err error) {
 		if err != nil {
 			return err
 		}
-		observe(uint64(reply.Header.Revision)) //nolint:gosec // revisions are positive
+		observe(uint64(reply.Header.Revision))
 		if len(reply.Kvs) == 0 {
 			return fmt.Errorf("%w: key %q", driver.ErrNotFound, d.key)
 		}
