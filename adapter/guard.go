@@ -57,19 +57,28 @@ func (g *Guard[C]) Serve(c C, w http.ResponseWriter, r *http.Request, route stri
 		return false
 	}
 
+	visit.Request = r.WithContext(visit.first.Context())
 	failure := errFailed // stands if handle panics
 	defer func() {
+		copyBack(r, visit.Request)
 		if errors.Is(r.Context().Err(), context.Canceled) {
 			visit.abandon()
 		} else {
 			visit.exit(failure)
 		}
 	}()
-	visit.Request = r.WithContext(visit.first.Context())
 	if status := handle(visit); !g.isFailure(c, status) {
 		failure = nil
 	}
 	return true
+}
+
+// copyBack shows outer middleware the pattern that matched, and the server the
+// form whose temporary files it must remove.
+func copyBack(original, served *http.Request) {
+	if original.Pattern != served.Pattern || original.MultipartForm != served.MultipartForm {
+		original.Pattern, original.MultipartForm = served.Pattern, served.MultipartForm
+	}
 }
 
 var errFailed = errors.New("the request failed")

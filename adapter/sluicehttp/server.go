@@ -58,9 +58,6 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if respond.AsksUpgrade(r) {
 			writer.OnHijack = visit.Upgraded
 		}
-		// Outer middleware reads the pattern from the original request, and the
-		// server removes the files of its form.
-		defer func() { r.Pattern, r.MultipartForm = visit.Request.Pattern, visit.Request.MultipartForm }()
 		h.next.ServeHTTP(writer, visit.Request)
 		return writer.Status()
 	})

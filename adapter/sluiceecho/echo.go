@@ -1,0 +1,74 @@
+// Package sluiceecho guards an Echo server.
+package sluiceecho
+
+import (
+	"errors"
+	"net/http"
+	"regexp"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/sluice/sluice/adapter"
+	"github.com/sluice/sluice/adapter/internal/respond"
+	"github.com/sluice/sluice/core"
+)
+
+// Options configure [Middleware].
+type Options = adapter.Options[echo.Context]
+
+// ErrorKey is where an IsFailure hook finds the error that the handler returned,
+// with [echo.Context.Get].
+const ErrorKey = "sluice.error"
+
+// Middleware guards routes; add it with Use, since Pre comes before routing. The
+// resource of /orders/:id is /orders/{id}. A refused request gets 429, as does
+// one whose handler returns a nested call's refusal.
+//
+// Panics and statuses from 500 up count as errors. A returned error is left to
+// Echo's error handler, and counts as 500 unless it is an [echo.HTTPError].
+func Middleware(engine *core.Engine, options *Options) echo.MiddlewareFunc {
+	guard := adapter.NewGuard(engine, template, options)
+	return func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) (err error) {
+			response := c.Response()
+			guard.Serve(c, response, c.Request(), c.Path(), func(visit adapter.Visit) int {
+				c.SetRequest(visit.Request)
+				if respond.AsksUpgrade(visit.Request) {
+					response.Writer = &respond.Writer{ResponseWriter: response.Writer, OnHijack: visit.Upgraded}
+				}
+				if err = next(c); err == nil {
+					return response.Status
+				}
+				c.Set(ErrorKey, err)
+				switch known, ok := errors.AsType[*echo.HTTPError](err); {
+				case response.Committed && response.Status >= http.StatusBadRequest:
+				case ok:
+					return known.Code
+				case errors.Is(err, core.ErrBlocked) && !response.Committed:
+					guard.Refuse(c, response, err)
+					err = nil
+				default:
+					return http.StatusInternalServerError
+				}
+				return response.Status
+			})
+			return err
+		}
+	}
+}
+
+var wildcard = regexp.MustCompile(`\\:|:[^/\\]+|\*`)
+
+// template spells a route as Spring does.
+func template(route string) string {
+	return wildcard.ReplaceAllStringFunc(route, func(name string) string {
+		switch name {
+		case `\:`:
+			return ":"
+		case "*":
+			return "**"
+		default:
+			return "{" + name[1:] + "}"
+		}
+	})
+}

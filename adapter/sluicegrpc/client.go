@@ -1,0 +1,106 @@
+package sluicegrpc
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/sluice/sluice/adapter/internal/outbound"
+	"github.com/sluice/sluice/core"
+)
+
+// ClientOptions configure a client's interceptors. Nil options and the zero value
+// give the defaults. The hooks must be safe for concurrent use.
+type ClientOptions struct {
+	// Resource renames a call's resource, or returns "" to exempt the call.
+	Resource func(ctx context.Context, name string) string
+
+	// LeadingSlash gives sentinel-golang's names, /pkg.Service/Method.
+	LeadingSlash bool
+
+	// Args gives a call's arguments for hot-parameter rules. The request is nil
+	// for a stream.
+	Args func(ctx context.Context, request any) []core.CallOption
+
+	// Timeout bounds a unary call. If a rule has a timeoutMs too, the shorter
+	// applies; only that bounds a stream. The default is none.
+	Timeout time.Duration
+
+	// IsFailure reports whether an error counts against circuit breakers. The
+	// default is [IsFailure].
+	IsFailure func(err error) bool
+
+	// Fallback stands in for a unary call that was refused or failed: it fills
+	// in reply and returns nil, or returns an error. The method is as gRPC spells
+	// it, like the generated _FullMethodName constants.
+	Fallback func(ctx context.Context, method string, request, reply any, err error) error
+}
+
+// UnaryClientInterceptor guards a client's unary calls.
+func UnaryClientInterceptor(engine *core.Engine, options *ClientOptions) grpc.UnaryClientInterceptor {
+	o := options.withDefaults()
+	return func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, extra ...grpc.CallOption) error {
+		name := resource(ctx, method, o.LeadingSlash, o.Resource)
+		if name == "" {
+			return invoke(ctx, method, request, reply, conn, extra...)
+		}
+		do := core.DoOptions[struct{}]{Call: o.args(ctx, request), Timeout: o.Timeout, IsFailure: o.IsFailure}
+		if o.Fallback != nil {
+			do.Failed = func(ctx context.Context, err error) (struct{}, error) {
+				return struct{}{}, o.Fallback(ctx, method, request, reply, asStatus(err))
+			}
+		}
+		_, err := core.Do(ctx, engine, name, func(ctx context.Context) (struct{}, error) {
+			return struct{}{}, invoke(ctx, method, request, reply, conn, extra...)
+		}, &do)
+		return asStatus(err)
+	}
+}
+
+// StreamClientInterceptor guards a client's streams. As gRPC itself requires, a
+// stream must be read until it ends, or have its context cancelled.
+func StreamClientInterceptor(engine *core.Engine, options *ClientOptions) grpc.StreamClientInterceptor {
+	o := options.withDefaults()
+	return func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, extra ...grpc.CallOption) (stream grpc.ClientStream, err error) {
+		name := resource(ctx, method, o.LeadingSlash, o.Resource)
+		if name == "" {
+			return open(ctx, desc, conn, method, extra...)
+		}
+		call, err := outbound.Begin(ctx, engine, name, 0, o.args(ctx, nil))
+		if err != nil {
+			return nil, asStatus(err)
+		}
+		end := func(err error) {
+			if err != nil && !call.Cancelled() && !o.IsFailure(err) {
+				err = nil
+			}
+			call.End(err)
+		}
+		err = errUnfinished
+		defer func() {
+			if err != nil {
+				end(err)
+			}
+		}()
+		return open(call.Context, desc, conn, method, append(slices.Clip(extra), grpc.OnFinish(end))...)
+	}
+}
+
+func (o *ClientOptions) withDefaults() (filled ClientOptions) {
+	if o != nil {
+		filled = *o
+	}
+	if filled.IsFailure == nil {
+		filled.IsFailure = IsFailure
+	}
+	return filled
+}
+
+func (o *ClientOptions) args(ctx context.Context, request any) []core.CallOption {
+	if o.Args == nil {
+		return nil
+	}
+	return o.Args(ctx, request)
+}

@@ -1,0 +1,217 @@
+package sluicehttp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/adapter/internal/outbound"
+	"github.com/sluice/sluice/core"
+)
+
+// TransportOptions configure [Transport]. Nil options and the zero value give the
+// defaults. The hooks must be safe for concurrent use.
+type TransportOptions struct {
+	// Resource renames a request's resource, or returns "" to exempt the request.
+	Resource func(r *http.Request, name string) string
+
+	// Args gives a request's arguments for hot-parameter rules.
+	Args func(r *http.Request) []core.CallOption
+
+	// Timeout bounds an exchange, the response's body included. If a rule has a
+	// timeoutMs too, the shorter applies. The default is none.
+	Timeout time.Duration
+
+	// IsFailure reports whether circuit breakers count a response as an error.
+	// The default is a status of 500 or more. Getting no response always counts.
+	IsFailure func(response *http.Response) bool
+
+	// Fallback answers in the server's place. err is a [*core.BlockError], a
+	// [*StatusError], or why no response came. The response needs only the fields
+	// that matter to the caller; its status defaults to 200. A request that its
+	// caller cancelled gets no fallback.
+	Fallback func(r *http.Request, err error) (*http.Response, error)
+}
+
+// A StatusError tells a fallback of a response that counted as an error.
+type StatusError struct{ StatusCode int }
+
+func (e *StatusError) Error() string { return fmt.Sprintf("the server answered %d", e.StatusCode) }
+
+type templateKey struct{}
+
+// WithTemplate returns a context whose requests have a path template, such as
+// /orders/{id}, in their resource's name.
+func WithTemplate(ctx context.Context, template string) context.Context {
+	return context.WithValue(ctx, templateKey{}, "/"+strings.TrimPrefix(template, "/"))
+}
+
+// Transport guards the requests sent through base, or if that is nil through
+// [http.DefaultTransport].
+//
+// The resource is GET:http://host, or Feign's GET:http://host/orders/{id} under
+// [WithTemplate]. A call lasts until its body is read or closed, or its context
+// ends. Without a fallback, a refusal is an error that matches [core.ErrBlocked].
+func Transport(engine *core.Engine, base http.RoundTripper, options *TransportOptions) http.RoundTripper {
+	t := &transport{engine: engine, base: base}
+	if base == nil {
+		t.base = http.DefaultTransport
+	}
+	if options != nil {
+		t.options = *options
+	}
+	if t.options.IsFailure == nil {
+		t.options.IsFailure = func(r *http.Response) bool { return r.StatusCode >= http.StatusInternalServerError }
+	}
+	return t
+}
+
+type transport struct {
+	engine  *core.Engine
+	base    http.RoundTripper
+	options TransportOptions
+}
+
+func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	resource := t.resource(r)
+	if resource == "" {
+		return t.base.RoundTrip(r)
+	}
+	var args []core.CallOption
+	if t.options.Args != nil {
+		args = t.options.Args(r)
+	}
+	call, err := outbound.Begin(r.Context(), t.engine, resource, t.options.Timeout, args)
+	if err != nil {
+		if r.Body != nil {
+			r.Body.Close()
+		}
+		if !errors.Is(err, core.ErrBlocked) {
+			return nil, err
+		}
+		return t.fallBack(r, err)
+	}
+	response, err := t.send(call, r)
+	if err != nil && !call.Cancelled() {
+		return t.fallBack(r, err)
+	}
+	return response, err
+}
+
+func (t *transport) resource(r *http.Request) string {
+	var template string
+	if r.Response == nil { // a redirect leads to another path
+		template, _ = r.Context().Value(templateKey{}).(string)
+	}
+	name := cmp.Or(r.Method, http.MethodGet) + ":" + r.URL.Scheme + "://" + r.URL.Host + template
+	if t.options.Resource != nil {
+		return t.options.Resource(r, name)
+	}
+	return name
+}
+
+var errUnfinished = errors.New("the transport panicked")
+
+// send makes an admitted call. It ends the call, or leaves that to the body.
+func (t *transport) send(call outbound.Call, r *http.Request) (response *http.Response, err error) {
+	failure, handedOver := errUnfinished, false
+	defer func() {
+		if !handedOver {
+			call.End(failure)
+		}
+	}()
+	if _, timed := call.Context.Deadline(); timed {
+		r = r.WithContext(call.Context)
+	}
+	if response, failure = t.base.RoundTrip(r); failure != nil {
+		return nil, failure
+	}
+	if t.options.IsFailure(response) {
+		failure = &StatusError{response.StatusCode}
+		if t.options.Fallback != nil {
+			if response.Body != nil {
+				response.Body.Close()
+			}
+			return nil, failure
+		}
+		call.Count(failure)
+	}
+	if response.Body != nil && response.Body != http.NoBody && response.StatusCode != http.StatusSwitchingProtocols {
+		response.Body, handedOver = newBody(response.Body, call), true
+	}
+	return response, nil
+}
+
+func (t *transport) fallBack(r *http.Request, cause error) (*http.Response, error) {
+	if t.options.Fallback == nil {
+		return nil, cause
+	}
+	given, err := t.options.Fallback(r, cause)
+	if given == nil || err != nil {
+		return nil, cmp.Or(err, cause)
+	}
+	response := *given
+	response.Request = r
+	response.StatusCode = cmp.Or(response.StatusCode, http.StatusOK)
+	response.Status = cmp.Or(response.Status, fmt.Sprint(response.StatusCode, " ", http.StatusText(response.StatusCode)))
+	response.Proto, response.ProtoMajor, response.ProtoMinor = "HTTP/1.1", 1, 1
+	if response.Header == nil {
+		response.Header = make(http.Header)
+	}
+	if response.Body == nil {
+		response.Body = http.NoBody
+	} else if response.Body != http.NoBody && response.ContentLength == 0 {
+		response.ContentLength = -1
+	}
+	return &response, nil
+}
+
+// CloseIdleConnections serves [http.Client.CloseIdleConnections].
+func (t *transport) CloseIdleConnections() {
+	if base, ok := t.base.(interface{ CloseIdleConnections() }); ok {
+		base.CloseIdleConnections()
+	}
+}
+
+// A body ends its call when it ends.
+type body struct {
+	io.ReadCloser
+	call    outbound.Call
+	unwatch func() bool // nil if the context cannot end
+}
+
+func newBody(content io.ReadCloser, call outbound.Call) *body {
+	b := &body{ReadCloser: content, call: call}
+	if call.Context.Done() != nil {
+		b.unwatch = context.AfterFunc(call.Context, func() { b.call.End(b.call.Context.Err()) })
+	}
+	return b
+}
+
+func (b *body) Read(data []byte) (int, error) {
+	n, err := b.ReadCloser.Read(data)
+	if errors.Is(err, io.EOF) {
+		b.end(nil)
+	} else if err != nil {
+		b.end(err)
+	}
+	return n, err
+}
+
+func (b *body) Close() error {
+	b.call.Count(nil) // first, since closing fails a read that is under way
+	defer b.end(nil)
+	return b.ReadCloser.Close()
+}
+
+func (b *body) end(failure error) {
+	if b.unwatch != nil {
+		b.unwatch()
+	}
+	b.call.End(failure)
+}
