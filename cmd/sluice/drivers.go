@@ -4,4 +4,5 @@ package main
 import (
 	_ "github.com/sluice/sluice/datasource/consul"
 	_ "github.com/sluice/sluice/datasource/etcd"
+	_ "github.com/sluice/sluice/datasource/nacos"
 )

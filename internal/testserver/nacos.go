@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"testing"
@@ -119,6 +120,16 @@ func (s *Server) setsNacosPassword(path string) func(context.Context) error {
 	}
 }
 
+// SkipIfNacosSDKRaces skips a test of the Nacos SDK if the race detector would
+// fail it for the SDK's own races, which show whenever it connects.
+func SkipIfNacosSDKRaces(tb testing.TB) {
+	tb.Helper()
+	info, _ := debug.ReadBuildInfo()
+	if build := fmt.Sprint(info); strings.Contains(build, "-race=true") && !strings.Contains(build, "-race=false") {
+		Unavailable(tb, "Nacos", errors.New("its SDK races with itself; use make test, or go test without -race"))
+	}
+}
+
 // NewNacosProxy is NewProxy for both of the ports that a Nacos client uses.
 func NewNacosProxy(tb testing.TB, upstream string) *Proxy {
 	tb.Helper()
@@ -158,7 +169,9 @@ func installNacos() (installation, error) {
 	if err != nil {
 		return installation{}, fmt.Errorf("it needs JDK 17 or later and Maven: %w", err)
 	}
-	classPath := dir + string(os.PathListSeparator) + filepath.Join(dir, jars)
+	// Nacos needs two builds of Hessian, and the newer must come first.
+	hessian := filepath.Join(dir, "lib", "hessian-4.0.63.jar")
+	classPath := strings.Join([]string{dir, hessian, filepath.Join(dir, jars)}, string(os.PathListSeparator))
 	return installation{
 		launch:  localLauncher([]string{java, "@" + jvmOptionsFile, "-cp", classPath, "Launcher"}),
 		version: nacosVersion + " (Java)",

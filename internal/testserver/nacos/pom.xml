@@ -10,19 +10,11 @@
       <groupId>io.github.pig-mesh.nacos</groupId>
       <artifactId>nacos-server</artifactId>
       <version>${nacos.version}</version>
-      <exclusions>
-        <!-- An old copy of com.caucho:hessian. -->
-        <exclusion><groupId>com.alipay.sofa</groupId><artifactId>hessian</artifactId></exclusion>
-      </exclusions>
     </dependency>
     <dependency>
       <groupId>io.github.pig-mesh.nacos</groupId>
       <artifactId>nacos-console</artifactId>
       <version>${nacos.version}</version>
-      <exclusions>
-        <!-- An old copy of com.caucho:hessian. -->
-        <exclusion><groupId>com.alipay.sofa</groupId><artifactId>hessian</artifactId></exclusion>
-      </exclusions>
     </dependency>
   </dependencies>
 </project>

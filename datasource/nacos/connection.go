@@ -1,0 +1,156 @@
+package nacos
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/nacos-group/nacos-sdk-go/v2/clients/config_client"
+	"github.com/nacos-group/nacos-sdk-go/v2/common/remote/rpc"
+	"github.com/nacos-group/nacos-sdk-go/v2/vo"
+)
+
+const (
+	// listenerSettles is the time given to the SDK's listener to finish its round.
+	// Closed in mid-round, the SDK leaves a goroutine blocked for good.
+	listenerSettles = 100 * time.Millisecond
+
+	reconnectPatience = 1500 * time.Millisecond
+	pollPause         = 10 * time.Millisecond
+)
+
+var (
+	errReconnected = errors.New("the connection to Nacos broke")
+	errNoEvents    = errors.New("this version of the Nacos SDK hides its reconnections; " +
+		"the config is polled, and deleting it will not clear its rules")
+)
+
+// A connection is a started SDK client, and the watchers that share its one
+// listener for each config.
+type connection struct {
+	sdk *config_client.ConfigClient
+	rpc *rpc.RpcClient // nil if it could not be found
+
+	mu       sync.Mutex
+	watchers map[key]map[*watcher]bool // a key stays for as long as the SDK listens to it
+}
+
+type watcher struct {
+	changed func()
+	broke   context.CancelCauseFunc
+}
+
+// attach starts sdk and subscribes to the events of its gRPC connection.
+//
+// The config client reconnects in silence, which would make a server rebuilt
+// empty look like a deletion. Its connection can be had from the SDK's table,
+// under a name made of an ID that the client does not export.
+func attach(sdk *config_client.ConfigClient) *connection {
+	c := &connection{sdk: sdk, watchers: map[key]map[*watcher]bool{}}
+	id := reflect.ValueOf(sdk).Elem().FieldByName("uid")
+	if id.Kind() != reflect.String {
+		return c
+	}
+	// The first request fills the table. A new data ID is sure to get past the
+	// SDK's throttle and failover files; the answer does not matter.
+	_, _ = sdk.GetConfig(vo.ConfigParam{DataId: "sluice-connect-" + id.String()})
+	found, err := rpc.CreateClient(context.Background(), "config-0-"+id.String(), rpc.GRPC, nil, nil, nil, nil)
+	if err == nil && !found.GetRpcClient().IsInitialized() { // or else it was made just now
+		c.rpc = found.GetRpcClient()
+		c.rpc.RegisterConnectionListener(c)
+	}
+	return c
+}
+
+func (c *connection) down() bool { return c.rpc != nil && !c.rpc.IsRunning() }
+
+// awaitUp gives the SDK a moment to reconnect. It drops a new connection that a
+// busy server is slow to register, which should not fail a start or a write.
+func (c *connection) awaitUp(ctx context.Context) error {
+	for until := time.Now().Add(reconnectPatience); c.down(); {
+		if time.Now().After(until) || !pause(ctx, pollPause) {
+			return cmp.Or(ctx.Err(), errDisconnected)
+		}
+	}
+	return nil
+}
+
+func (c *connection) watch(ctx context.Context, k key, changed func()) error {
+	if c.rpc == nil {
+		return errNoEvents
+	}
+	ctx, broke := context.WithCancelCause(ctx)
+	defer broke(nil)
+	w := &watcher{changed: changed, broke: broke}
+	if err := c.add(k, w); err != nil {
+		return err
+	}
+	defer c.remove(k, w)
+	changed()
+	<-ctx.Done()
+	return context.Cause(ctx)
+}
+
+func (c *connection) add(k key, w *watcher) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.watchers[k] == nil {
+		param := k.param()
+		// Callbacks can overtake each other, so their content is of no use.
+		param.OnChange = func(_, _, _, _ string) { c.notify(k) }
+		if err := c.sdk.ListenConfig(param); err != nil {
+			return err
+		}
+		c.watchers[k] = map[*watcher]bool{}
+		// This has the SDK tell the server now, and not on its five-second timer.
+		config_client.NewConfigConnectionEventListener(c.sdk, "0").OnConnected()
+	}
+	c.watchers[k][w] = true
+	return nil
+}
+
+func (c *connection) remove(k key, w *watcher) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.watchers[k], w)
+}
+
+func (c *connection) notify(k key) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for w := range c.watchers[k] {
+		w.changed()
+	}
+}
+
+// OnConnected is called by the SDK when it can send requests again.
+func (c *connection) OnConnected() { c.each(func(w *watcher) { w.changed() }) }
+
+// OnDisConnect is called by the SDK before it puts a new connection to use.
+func (c *connection) OnDisConnect() { c.each(func(w *watcher) { w.broke(errReconnected) }) }
+
+func (c *connection) each(do func(*watcher)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, watchers := range c.watchers {
+		for w := range watchers {
+			do(w)
+		}
+	}
+}
+
+func (c *connection) close() {
+	c.mu.Lock()
+	listening := len(c.watchers) > 0
+	for k := range c.watchers {
+		_ = c.sdk.CancelListenConfig(k.param()) // fails only for a client without settings
+	}
+	c.mu.Unlock()
+	if listening {
+		time.Sleep(listenerSettles)
+	}
+	c.sdk.CloseClient()
+}

@@ -1,0 +1,124 @@
+package nacos
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nacos-group/nacos-sdk-go/v2/clients/config_client"
+	"github.com/nacos-group/nacos-sdk-go/v2/common/constant"
+)
+
+// closePatience is how long Close waits for an SDK call that can't be cancelled.
+const closePatience = time.Second
+
+// A session stands between callers, who have contexts, and an SDK client, whose
+// calls block. It connects on first use.
+type session struct {
+	where string // the gRPC addresses, for errors
+	login *login // nil without credentials, and for a borrowed client
+	owned bool
+	open  func() (*config_client.ConfigClient, error)
+
+	start sync.Once
+	ready chan struct{} // closed once conn or err is set
+	conn  *connection
+	err   error
+}
+
+func newSession(servers []constant.ServerConfig) *session {
+	addrs := make([]string, len(servers))
+	for i, server := range servers {
+		addrs[i] = fmt.Sprint(server.IpAddr, ":", cmp.Or(server.GrpcPort, server.Port+constant.RpcPortOffset))
+	}
+	return &session{where: strings.TrimSpace("the gRPC port of Nacos " + strings.Join(addrs, ",")), ready: make(chan struct{})}
+}
+
+// borrowed holds the session of each client passed to New. Like the SDK's own
+// table of clients it never shrinks, since the SDK can't forget a listener.
+var borrowed sync.Map
+
+func borrowSession(sdk *config_client.ConfigClient, servers []constant.ServerConfig) *session {
+	s := newSession(servers)
+	s.open = func() (*config_client.ConfigClient, error) { return sdk, nil }
+	shared, _ := borrowed.LoadOrStore(sdk, s)
+	return shared.(*session)
+}
+
+// connect returns once the SDK has made its first attempt to connect. From then
+// on the SDK keeps trying by itself.
+func (s *session) connect(ctx context.Context) (*connection, error) {
+	s.start.Do(func() {
+		go func() {
+			defer close(s.ready)
+			sdk, err := s.open()
+			if s.err = err; err == nil {
+				s.conn = attach(sdk)
+			}
+		}()
+	})
+	select {
+	case <-s.ready:
+		return s.conn, s.err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// connected returns the connection if it is up.
+func (s *session) connected(ctx context.Context) (*connection, error) {
+	c, err := s.connect(ctx)
+	if err == nil {
+		err = c.awaitUp(ctx)
+	}
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	return c, nil
+}
+
+// call runs do until ctx ends. The SDK's own timeout then ends the goroutine.
+func call[T any](ctx context.Context, do func() (T, error)) (T, error) {
+	var value, none T
+	if err := ctx.Err(); err != nil {
+		return none, err
+	}
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		value, err = do()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return value, err
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+}
+
+func (s *session) close() {
+	if !s.owned {
+		return
+	}
+	s.start.Do(func() { // never used
+		s.err = errors.New("the driver is closed")
+		close(s.ready)
+	})
+	s.login.close()
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		if <-s.ready; s.conn != nil {
+			s.conn.close()
+		}
+	}()
+	select {
+	case <-closed:
+	case <-time.After(closePatience):
+	}
+}
