@@ -11,7 +11,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/failsafe-go/failsafe-go/circuitbreaker"
+	"github.com/failsafe-go/failsafe-go/ratelimiter"
 	"github.com/sony/gobreaker/v2"
+	zerobreaker "github.com/zeromicro/go-zero/core/breaker"
 	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/core"
@@ -82,6 +85,8 @@ func BenchmarkRate(b *testing.B) {
 		timeVerdicts(b, c.name+"/sluice", c.pass, func(int) bool { return guarded(engine, "createOrder") })
 		limiter := rate.NewLimiter(rate.Limit(c.limit), int(c.limit))
 		timeVerdicts(b, c.name+"/x-time", c.pass, func(int) bool { return limiter.Allow() })
+		bursty := ratelimiter.NewBursty[bool](uint(c.limit), time.Second)
+		timeVerdicts(b, c.name+"/failsafe-go", c.pass, func(int) bool { return bursty.TryAcquirePermit() })
 	}
 }
 
@@ -99,6 +104,21 @@ func BenchmarkRateAndBreaker(b *testing.B) {
 		}
 		ok, _ := breaker.Execute(func() (bool, error) { return true, nil })
 		return ok
+	})
+
+	// failsafe-go's policies are at their fastest when used alone, with no executor.
+	bursty := ratelimiter.NewBursty[bool](plenty, time.Second)
+	circuit := circuitbreaker.NewBuilder[bool]().WithFailureRateThreshold(0.5, 5, time.Second).Build()
+	timeVerdicts(b, "pass/failsafe-go", true, func(int) bool {
+		ok := bursty.TryAcquirePermit() && circuit.TryAcquirePermit()
+		circuit.RecordSuccess()
+		return ok
+	})
+
+	// go-zero's own limiters need Redis; without it they fall back on x/time.
+	adaptive := zerobreaker.NewBreaker()
+	timeVerdicts(b, "pass/x-time+go-zero", true, func(int) bool {
+		return limiter.Allow() && adaptive.Do(func() error { return nil }) == nil
 	})
 }
 
@@ -118,6 +138,8 @@ func BenchmarkHotParameter(b *testing.B) {
 		timeVerdicts(b, c.name+"/sluice", true, func(i int) bool {
 			return guarded(engine, "showProduct", core.WithArg(c.keys[i&(len(c.keys)-1)]))
 		})
+		limiter := rate.NewLimiter(plenty, plenty) // one limit for all keys: a yardstick, not a rival
+		timeVerdicts(b, c.name+"/bare-x-time", true, func(int) bool { return limiter.Allow() })
 	}
 }
 
@@ -178,6 +200,8 @@ func BenchmarkKinds(b *testing.B) {
 		{"chain", flow(core.FlowRule{Strategy: core.Chain, RefResource: "web"}), []core.CallOption{core.WithEntrance("web")}},
 		{"authority", core.Rules{Authority: []core.AuthorityRule{{Resource: name, LimitApp: "checkout,audit"}}}, origin},
 		{"system", core.Rules{System: []core.SystemRule{{QPS: new(plenty), AvgRT: new(time.Second), CPU: new(1.0)}}}, []core.CallOption{core.Inbound()}},
+		{"inbound", flow(core.FlowRule{}), []core.CallOption{core.Inbound()}},
+		{"slow-breaker", core.Rules{Degrade: []core.DegradeRule{{Resource: name, Count: 1000, SlowRatioThreshold: 1, OpenFor: time.Second}}}, nil},
 		{"hot-in-flight", core.Rules{ParamFlow: []core.ParamFlowRule{{Resource: name, Grade: core.InFlight, Count: plenty}}}, []core.CallOption{core.WithArg(7)}},
 	} {
 		engine := engineWith(b, c.rules)

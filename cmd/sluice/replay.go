@@ -1,0 +1,46 @@
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/replay"
+)
+
+func newReplayCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "replay TRACE",
+		Short: "Try rules on a trace of calls, on a virtual clock",
+		Long: `Try rules on a trace of calls, on a virtual clock.
+
+TRACE is a file, or - for standard input, with one JSON object a line. "t" is
+milliseconds from the start:
+
+  {"t":0,"load":"flow","rules":[{"resource":"orders","count":5}]}
+  {"t":5,"call":"orders","origin":"web","args":["x",7],"rt":20,"error":true}
+  {"t":9,"host":{"load":3.5,"cpu":0.8}}
+
+Each call gives one line: "pass", "wait MS" or "block KIND".`,
+		Example: `  sluice replay trace.jsonl | sort | uniq -c`,
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			trace, name := cmd.InOrStdin(), "standard input"
+			if args[0] != "-" {
+				file, err := os.Open(args[0])
+				if err != nil {
+					return err
+				}
+				defer file.Close()
+				trace, name = file, args[0]
+			}
+			if err := replay.Run(cmd.Context(), trace, core.Rules{}, cmd.OutOrStdout()); err != nil {
+				return fmt.Errorf("%s: %w", name, err)
+			}
+			return nil
+		},
+	}
+	return cmd
+}

@@ -1,0 +1,68 @@
+package project
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const (
+	module = "github.com/sluice/sluice/"
+	root   = "../.."
+)
+
+func goList(t *testing.T, args ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list"}, args...)...)
+	cmd.Dir = root
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("go list %v: %v", args, err)
+	}
+	return string(out)
+}
+
+func TestImportsRunOneWay(t *testing.T) {
+	// Besides its own packages, each folder may import only these.
+	allowed := map[string][]string{
+		"core":       {},
+		"converter":  {"core"},
+		"datasource": {"core", "converter"},
+		"cluster":    {"core"},
+		"adapter":    {"core"},
+		"admin":      {"core", "converter", "datasource"},
+	}
+	folder := func(path string) string { return strings.Split(strings.TrimPrefix(path, module), "/")[0] }
+	for line := range strings.Lines(goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...")) {
+		paths := strings.Fields(line)
+		own := folder(paths[0])
+		for _, path := range paths[1:] {
+			may, limited := allowed[own]
+			if limited && strings.HasPrefix(path, module) && folder(path) != own && !slices.Contains(may, folder(path)) {
+				t.Errorf("%s imports %s", paths[0], path)
+			}
+			if own == "core" && (strings.HasPrefix(path, "net") || strings.Contains(path, "json")) {
+				t.Errorf("%s imports %s, but the engine knows neither the network nor JSON", paths[0], path)
+			}
+		}
+	}
+}
+
+func TestProgramsLinkOnlyWhatTheyUse(t *testing.T) {
+	linked := goList(t, "-deps", "./core", "./datasource", "./datasource/file", "./adapter/sluicehttp")
+	for _, heavy := range []string{"nacos", "etcd", "consul", "redis", "grpc", "gin-gonic", "labstack", "prometheus", "testcontainers"} {
+		if strings.Contains(linked, heavy) {
+			t.Errorf("a net/http service with a rule file links %s", heavy)
+		}
+	}
+	if linked := goList(t, "-deps", "./cmd/sluice"); strings.Contains(linked, "\ntesting\n") {
+		t.Error("the command links test code")
+	}
+}
+
+func TestEveryPackageSaysWhatItIsFor(t *testing.T) {
+	if silent := strings.TrimSpace(goList(t, "-f", `{{if and .GoFiles (not .Doc)}}{{.ImportPath}}{{end}}`, "./...")); silent != "" {
+		t.Errorf("no package comment:\n%s", silent)
+	}
+}

@@ -1,0 +1,98 @@
+package replay
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/sluice/sluice/core"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func play(t *testing.T, trace string) (string, error) {
+	t.Helper()
+	var verdicts strings.Builder
+	err := Run(t.Context(), strings.NewReader(trace), core.Rules{}, &verdicts)
+	return verdicts.String(), err
+}
+
+func read(t testing.TB, name string) string {
+	t.Helper()
+	data, err := os.ReadFile(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+// The .want files hold the verdicts that Sentinel for Java 1.8.9 gave.
+func TestJavaVerdicts(t *testing.T) {
+	traces, _ := filepath.Glob("testdata/*.jsonl")
+	if len(traces) == 0 {
+		t.Fatal("no traces")
+	}
+	for _, name := range traces {
+		t.Run(filepath.Base(name), func(t *testing.T) {
+			got, err := play(t, read(t, name))
+			if want := read(t, strings.TrimSuffix(name, "jsonl")+"want"); err != nil || got != want {
+				t.Errorf("got %q, %v\nwant %q", got, err, want)
+			}
+		})
+	}
+}
+
+func TestSavedVariants(t *testing.T) {
+	const trace = `{"t":0,"load":"flow","rules":[{"resource":"é","count":1}]}` + "\n" +
+		`{"t":0,"call":"é"}` + "\n" + `{"t":1,"call":"é"}`
+	utf16 := "\xff\xfe"
+	for _, r := range trace {
+		utf16 += string([]byte{byte(r), byte(r >> 8)})
+	}
+	for name, text := range map[string]string{
+		"BOM": "\uFEFF" + trace, "UTF-16": utf16,
+		"CRLF and blank lines": strings.ReplaceAll(trace, "\n", " \r\n\r\n"),
+	} {
+		if got, err := play(t, text); err != nil || got != "pass\nblock flow\n" {
+			t.Errorf("%s: got %q, %v", name, got, err)
+		}
+	}
+}
+
+func TestBadLines(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"t":4,"call":"a"}`:                              "goes back from 5 to 4",
+		`{"call":"a"}`:                                    `needs "t"`,
+		`{"t":9}`:                                         "exactly one of",
+		`{"t":9,"call":"a","host":{}}`:                    "exactly one of",
+		`{"t":9,"call":"a","orgin":"x"}`:                  `"orgin"`,
+		`{"t":"9","call":"a"}`:                            `"t" cannot be a JSON string`,
+		`{"t":9,"call":"a","n":-1}`:                       `"n"`,
+		`{"t":9,"call":"a","rt":-1}`:                      `"rt"`,
+		`{"t":9,"call":"a","args":[[[1]]]}`:               "cannot hold a list",
+		`{"t":9,"call":"a"} {}`:                           "text follows",
+		`{"t":9,"load":"flow"}`:                           "go together",
+		`{"t":9,"load":"flo","rules":[]}`:                 "flo",
+		`{"t":9,"load":"flow","rules":[{"count":"few"}]}`: "count",
+	} {
+		got, err := play(t, `{"t":5,"call":"a"}`+"\n"+text)
+		if got != "pass\n" || err == nil || !strings.HasPrefix(err.Error(), "line 2: ") || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %q, %v; want an error with %q", text, got, err, want)
+		}
+	}
+}
+
+func FuzzRun(f *testing.F) {
+	for _, name := range []string{"param-list-arguments", "flow-warm-up-queue", "system-load-bbr", "breaker-regex"} {
+		f.Add(read(f, "testdata/"+name+".jsonl"))
+	}
+	f.Fuzz(func(t *testing.T, trace string) {
+		first, _ := play(t, trace)
+		if second, _ := play(t, trace); first != second {
+			t.Errorf("two runs differ:\n%s\n%s", first, second)
+		}
+	})
+}

@@ -1,0 +1,131 @@
+package replay
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strings"
+
+	"github.com/sluice/sluice/core"
+)
+
+// longest bounds t and rt, in milliseconds: ten years.
+const longest = 10 * 365 * 24 * 3600 * 1000
+
+// A line is one step of a trace: a load, host readings or a call.
+type line struct {
+	T *int64 `json:"t"`
+
+	Load  string          `json:"load"`
+	Rules json.RawMessage `json:"rules"`
+
+	Host *core.HostReadings `json:"host"`
+
+	Call     *string    `json:"call"`
+	Origin   string     `json:"origin"`
+	Entrance string     `json:"entrance"`
+	Args     []argument `json:"args"`
+	N        int        `json:"n"`
+	Inbound  bool       `json:"inbound"`
+	RT       int64      `json:"rt"`
+	Error    bool       `json:"error"`
+}
+
+func parseLine(text []byte) (line, error) {
+	l := line{N: 1}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&l); err != nil {
+		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
+			return l, fmt.Errorf("%q cannot be a JSON %s", wrong.Field, wrong.Value)
+		}
+		return l, fmt.Errorf("%s; each line must be one JSON object", strings.TrimPrefix(err.Error(), "json: "))
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return l, errors.New("text follows the object; each line must be one JSON object")
+	}
+
+	actions := 0
+	for _, given := range []bool{l.Load != "", l.Host != nil, l.Call != nil} {
+		if given {
+			actions++
+		}
+	}
+	switch {
+	case actions != 1:
+		return l, errors.New(`a line needs exactly one of "call", "load" and "host"`)
+	case l.T == nil || *l.T < 0 || *l.T > longest:
+		return l, errors.New(`a line needs "t": milliseconds from the start, up to ten years`)
+	case l.RT < 0 || l.RT > longest:
+		return l, errors.New(`"rt" must be milliseconds, from 0 up to ten years`)
+	case l.N < 0 || l.N > math.MaxInt32:
+		return l, fmt.Errorf(`"n" must be from 0 to %d`, math.MaxInt32)
+	case (l.Load != "") != (l.Rules != nil):
+		return l, errors.New(`"load" and "rules" go together`)
+	}
+	return l, nil
+}
+
+func (l *line) options() []core.CallOption {
+	options := []core.CallOption{core.WithOrigin(l.Origin), core.WithEntrance(l.Entrance), core.WithCount(l.N)}
+	if l.Inbound {
+		options = append(options, core.Inbound())
+	}
+	for _, arg := range l.Args {
+		options = append(options, core.WithValue(arg.Value))
+	}
+	return options
+}
+
+// An argument is a JSON scalar, or a flat list of them.
+type argument struct{ core.Value }
+
+func (a *argument) UnmarshalJSON(data []byte) (err error) {
+	switch data[0] {
+	case 'n':
+		return nil
+	case '"':
+		a.Value, err = scalar[string](data)
+	case 't', 'f':
+		a.Value, err = scalar[bool](data)
+	case '[':
+		a.Value, err = list(data)
+	case '{':
+		err = errors.New("an argument cannot be an object")
+	default:
+		if bytes.ContainsAny(data, ".eE") {
+			a.Value, err = scalar[float64](data)
+		} else {
+			a.Value, err = scalar[int64](data)
+		}
+	}
+	return err
+}
+
+func scalar[T core.Scalar](data []byte) (core.Value, error) {
+	var v T
+	err := json.Unmarshal(data, &v)
+	return core.ValueOf(v), err
+}
+
+func list(data []byte) (core.Value, error) {
+	var elements []json.RawMessage
+	if err := json.Unmarshal(data, &elements); err != nil {
+		return core.Value{}, err
+	}
+	values := make([]core.Value, len(elements))
+	for i, text := range elements {
+		if text[0] == '[' {
+			return core.Value{}, errors.New("a list argument cannot hold a list")
+		}
+		var element argument
+		if err := element.UnmarshalJSON(text); err != nil {
+			return core.Value{}, err
+		}
+		values[i] = element.Value
+	}
+	return core.ListOf(values...), nil
+}
