@@ -296,3 +296,20 @@ func TestAPanicInUsersCodeLeavesNothingLocked(t *testing.T) {
 	}()
 	r.want("pass", "a")
 }
+
+func TestRulesSayWhetherTheyHaveMatched(t *testing.T) {
+	r := newRig(t, core.Rules{
+		Flow: []core.FlowRule{
+			{Resource: "a", Count: 9}, {Resource: "typo", Count: 9}, {Resource: "a", Count: 9, LimitApp: "x"},
+			{Resource: "a", Count: 9, LimitApp: "y"}, {Resource: "a", Count: 9, Strategy: core.Chain, RefResource: "web"},
+		},
+		ParamFlow: []core.ParamFlowRule{{Resource: "a", Count: 9}},
+		Degrade:   []core.DegradeRule{touchy("a")},
+	})
+	r.want("pass", "a", core.WithOrigin("x"))
+	var matched []bool
+	for _, status := range r.Rules() {
+		matched = append(matched, status.Matched)
+	}
+	equal(t, "matched", fmt.Sprint(matched), "[false true false true false false true]")
+}

@@ -168,7 +168,6 @@ func (c *call) decide(p *plan, options []CallOption) error {
 		done = max(done, i+1)
 	}
 	for _, s := range p.breakers {
-		s.rule.noteMatch()
 		if s.breaker.RetryAt() != 0 && !c.tryBreaker(s) && c.refuse(s) {
 			return s.refusal
 		}
@@ -189,7 +188,6 @@ func (c *call) check(s *step, options []CallOption) outcome {
 	case r.system != nil:
 		return c.checkSystem(s)
 	default:
-		r.noteMatch()
 		return verdict(r.authority.admits(c.origin))
 	}
 }

@@ -82,6 +82,9 @@ func newStep(res *resource, r *rule) *step {
 	case r.system != nil:
 		s.rereads = true
 	}
+	if r.degrade != nil || r.authority != nil || s.plainRate >= 0 && s.counter == ofResource {
+		r.noteMatch() // it applies to every call, and the resource has had one
+	}
 	s.rereads = s.rereads && !s.shadow // a shadow rule reports each call once
 	return s
 }

@@ -59,10 +59,8 @@ func (res *resource) tryShortcut(entry *Entry, options []CallOption) (decided bo
 	if decided {
 		if p.bucket != nil && !p.bucket.rule.drawFor(res, options, now) {
 			refuser = p.bucket
-		} else if p.limiter != nil {
-			if p.limiter.rule.noteMatch(); answer == meter.Over {
-				refuser = p.limiter
-			}
+		} else if answer == meter.Over {
+			refuser = p.limiter
 		}
 		if refuser == nil {
 			own.Pass(now, 1)
@@ -97,7 +95,7 @@ func (r *rule) drawFor(res *resource, options []CallOption, now int64) bool {
 
 func (p *plan) breakersClosed() bool {
 	for _, s := range p.breakers {
-		if s.rule.noteMatch(); s.breaker.RetryAt() != 0 {
+		if s.breaker.RetryAt() != 0 {
 			return false
 		}
 	}
