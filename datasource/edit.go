@@ -16,31 +16,52 @@ import (
 // editPatience is how long an edit goes on retrying after conflicts.
 const editPatience = time.Minute
 
+// ErrBreaksJava refuses an edit that Java services sharing the document would misread.
+var ErrBreaksJava = errors.New("the stored document suits Java Sentinel, and the new one would not")
+
+// An EditOption changes how [Source.Edit] works.
+type EditOption func(*edit)
+
+// IgnoreJava lets an edit through that would fail with [ErrBreaksJava], such as
+// one that adds a shadow rule or a second kind. It is for documents that only Sluice reads.
+func IgnoreJava() EditOption { return func(e *edit) { e.ignoreJava = true } }
+
 // Edit reads the rules, lets change alter them, checks them and writes them back
 // as Java Sentinel's JSON. Unknown fields survive; comments and layout do not.
 // An absent document is no rules. It returns the revision as [Source.Write] does.
 //
 // If someone else writes meanwhile Edit starts over, for up to a minute, so
 // change may be called several times. Nothing is written if change fails or
-// alters nothing, if the stored document is bad, or if a document that Java
-// reads correctly would become one that it misreads.
-func (s *Source) Edit(ctx context.Context, change func(*core.Rules) error) (revision string, err error) {
-	return s.edit(ctx, s.kind, nil, change)
+// alters nothing, or if the stored document is bad.
+func (s *Source) Edit(ctx context.Context, change func(*core.Rules) error, opts ...EditOption) (revision string, err error) {
+	e := edit{source: s, kind: s.kind, change: change, ifAbsent: func() core.Rules { return core.Rules{} }}
+	return e.run(ctx, opts)
 }
 
 // Edit is [Source.Edit] with the binding's kind. If the document is missing
 // while its rules are still in force, as after a store was rebuilt empty, the
 // edit starts from those rules. It takes effect as any other write does, shortly
 // after Edit returns.
-func (b *Binding) Edit(ctx context.Context, change func(*core.Rules) error) (revision string, err error) {
+func (b *Binding) Edit(ctx context.Context, change func(*core.Rules) error, opts ...EditOption) (revision string, err error) {
 	if !b.Writable() {
 		return "", b.source.named(ErrReadOnly)
 	}
-	return b.source.edit(ctx, b.options.kind, b.Rules, change)
+	e := edit{source: b.source, kind: b.options.kind, change: change, ifAbsent: b.Rules}
+	return e.run(ctx, opts)
 }
 
-func (s *Source) edit(ctx context.Context, kind core.Kind, ifAbsent func() core.Rules, change func(*core.Rules) error) (string, error) {
-	reading := []converter.Option{converter.WithKind(kind), converter.WithSource(s.Name())}
+type edit struct {
+	source     *Source
+	kind       core.Kind
+	change     func(*core.Rules) error
+	ifAbsent   func() core.Rules
+	ignoreJava bool
+}
+
+func (e *edit) run(ctx context.Context, opts []EditOption) (string, error) {
+	for _, opt := range opts {
+		opt(e)
+	}
 	retry := &backoff.ExponentialBackOff{
 		InitialInterval:     10 * time.Millisecond,
 		RandomizationFactor: 1,
@@ -48,67 +69,57 @@ func (s *Source) edit(ctx context.Context, kind core.Kind, ifAbsent func() core.
 		MaxInterval:         time.Second,
 	}
 	for until := time.Now().Add(editPatience); ; {
-		doc, err := s.Read(ctx)
-		if errors.Is(err, ErrNotFound) {
-			doc.Data, err = []byte("[]"), nil
-			if ifAbsent != nil {
-				doc.Data, err = converter.Encode(ifAbsent())
-			}
-		}
-		if err != nil {
+		stored, err := e.source.Read(ctx)
+		if err != nil && !errors.Is(err, ErrNotFound) {
 			return "", err
 		}
-		data, changed, err := rewrite(doc.Data, change, reading)
+		data, err := e.rewrite(stored)
 		if err != nil {
-			return "", s.named(err)
+			return "", e.source.named(err)
 		}
-		if !changed && doc.Revision != Absent {
-			return doc.Revision, nil
+		if data == nil {
+			return stored.Revision, nil
 		}
-		revision, err := s.Write(ctx, data, doc.Revision)
+		revision, err := e.source.Write(ctx, data, stored.Revision)
 		if !errors.Is(err, ErrConflict) || time.Now().After(until) || !pause(ctx, retry.NextBackOff()) {
 			return revision, err
 		}
 	}
 }
 
-// rewrite applies change to the rules in old.
-func rewrite(old []byte, change func(*core.Rules) error, reading []converter.Option) (data []byte, changed bool, err error) {
-	rules, err := converter.Decode(old, reading...)
-	if err != nil {
-		return nil, false, err
+// rewrite returns the document that is to replace stored, or nil if it may stay.
+func (e *edit) rewrite(stored Document) (data []byte, err error) {
+	old := stored.Data
+	if stored.Revision == Absent {
+		// By way of text, so that change gets rules of its own.
+		if old, err = converter.Encode(e.ifAbsent()); err != nil {
+			return nil, err
+		}
 	}
-	before, err := converter.Encode(rules)
+	rules, err := converter.Decode(old, converter.WithKind(e.kind), converter.WithSource(e.source.Name()))
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
-	if err := change(&rules); err != nil {
-		return nil, false, err
+	unchanged, err := converter.Encode(rules)
+	if err != nil {
+		return nil, err
+	}
+	if err := e.change(&rules); err != nil {
+		return nil, err
 	}
 	if data, err = converter.Encode(rules); err != nil {
-		return nil, false, err
+		return nil, err
 	}
-	if bytes.Equal(data, before) {
-		return data, false, nil
+	if bytes.Equal(data, unchanged) && stored.Revision != Absent {
+		return nil, nil
 	}
-	return data, true, checkReplacement(old, data, reading)
+	// This also reads the new text as a binding will, kind and all.
+	p, err := e.source.compare(stored, data, rules, e.kind)
+	if err != nil {
+		return nil, err
+	}
+	if p.BreaksJava && !e.ignoreJava {
+		return nil, fmt.Errorf("%w: %s", ErrBreaksJava, p.JavaMisreads[0].Message)
+	}
+	return data, nil
 }
-
-// checkReplacement refuses new data that is bad, or that Java would misread
-// when it reads the old correctly. A document without rules says nothing of its readers.
-func checkReplacement(old, data []byte, reading []converter.Option) error {
-	misread, err := converter.CheckJava(data, reading...)
-	if err != nil || len(misread) == 0 {
-		return err
-	}
-	if before, err := converter.CheckJava(old, reading...); err != nil || len(before) > 0 {
-		return nil // Java could not read the old one either
-	}
-	if rules, _ := converter.Decode(old, reading...); rules.Len() == 0 {
-		return nil
-	}
-	return fmt.Errorf("%w: %s", ErrJavaMisreads, misread[0].Message)
-}
-
-// ErrJavaMisreads refuses an edit that would break Java services that read the same document.
-var ErrJavaMisreads = errors.New("the stored document suits Java Sentinel, and the new one would not")

@@ -11,6 +11,10 @@ func commands() []*cobra.Command {
 		// Inspect.
 
 		// Publish.
+		newPushCommand(),
+		newPullCommand(),
+		newDiffCommand(),
+		newWatchCommand(),
 
 		// Guard.
 		newProxyCommand(),
