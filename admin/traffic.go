@@ -13,7 +13,7 @@ type reading struct {
 	Millis    int64    `json:"millis"` // since the handler was made
 	Started   int64    `json:"started"`
 	Resources []totals `json:"resources"`
-	Routes    []totals `json:"routes"` // only those through a named entrance
+	Routes    []totals `json:"routes"` // of the resources that some call reached through a named entrance
 }
 
 type totals struct {
@@ -43,8 +43,14 @@ func (h *Handler) traffic() reading {
 	for name, stats := range h.engine.Resources() {
 		r.Resources = append(r.Resources, totalsOf("", name, stats))
 	}
-	for route, stats := range h.engine.Routes() {
+	routed := make(map[string]bool)
+	for route := range h.engine.Routes() {
 		if route.Entrance != core.DefaultEntrance {
+			routed[route.Resource] = true
+		}
+	}
+	for route, stats := range h.engine.Routes() {
+		if routed[route.Resource] {
 			r.Routes = append(r.Routes, totalsOf(route.Entrance, route.Resource, stats))
 		}
 	}
