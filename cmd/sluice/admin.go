@@ -19,12 +19,14 @@ import (
 
 // adminFlags are the ways to watch a command that runs an engine.
 type adminFlags struct {
-	address string // a value set before register is the flag's default
+	address   string // a value set before register is the flag's default
+	dashboard dashboardFlags
 }
 
 func (f *adminFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.address, "admin", f.address,
-		"serve the live page, /status and /metrics at this `address`; a port alone is on loopback")
+		"serve the live page, /status and /metrics at this `ADDR`; a port alone is on loopback")
+	f.dashboard.register(cmd)
 }
 
 // An adminServer is what adminFlags started.
@@ -35,7 +37,7 @@ type adminServer struct {
 	serving sync.WaitGroup
 }
 
-// start serves what the flags ask for, which may be nothing, until Close.
+// start serves --admin, if it was given, until Close.
 func (f *adminFlags) start(log *slog.Logger, engine *core.Engine, bindings []*datasource.Binding, options ...admin.Option) (*adminServer, error) {
 	s := new(adminServer)
 	if f.address == "" {
@@ -58,8 +60,9 @@ func (f *adminFlags) start(log *slog.Logger, engine *core.Engine, bindings []*da
 	return s, nil
 }
 
+// adminAddress puts a port that has no host on loopback.
 func adminAddress(address string) string {
-	if port := strings.TrimPrefix(address, ":"); !strings.Contains(port, ":") {
+	if port := strings.TrimPrefix(address, ":"); port != "" && strings.Trim(port, "0123456789") == "" {
 		return "127.0.0.1:" + port
 	}
 	return address

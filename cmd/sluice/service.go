@@ -82,12 +82,13 @@ func (s *service) bind(ctx context.Context, target datasource.Target, options ..
 	return nil
 }
 
-// startAdmin serves --admin, if it was given. It comes after bind.
+// startAdmin serves --admin and --dashboard, if they were given. It comes after bind.
 func (s *service) startAdmin(options ...admin.Option) (err error) {
-	if s.admin, err = s.flags.admin.start(s.log, s.engine, s.bindings, options...); err == nil {
-		s.own(s.admin)
+	if s.admin, err = s.flags.admin.start(s.log, s.engine, s.bindings, options...); err != nil {
+		return err
 	}
-	return err
+	s.own(s.admin)
+	return s.startDashboard()
 }
 
 // own has Close close c, before all that the service owns already.
