@@ -88,7 +88,7 @@ type ClusterConfig struct {
 
 	// Settings of Java's token server for limits on calls in flight. Sluice
 	// enforces such limits locally, and keeps these only to write them back.
-	ResourceTimeout, ClientOfflineTime             time.Duration
+	ResourceTimeout, ClientOfflineTime             time.Duration // default 2 s
 	ResourceTimeoutStrategy, AcquireRefuseStrategy int
 }
 
@@ -98,12 +98,13 @@ func (r FlowRule) WithDefaults() FlowRule {
 	r.WarmUpPeriod = cmp.Or(r.WarmUpPeriod, 10*time.Second)
 	r.ColdFactor = cmp.Or(r.ColdFactor, 3)
 	r.StatInterval = cmp.Or(r.StatInterval, time.Second)
-	r.Cluster = r.Cluster.withDefaults()
+	r.Cluster.setDefaults()
+	r.Cluster.ResourceTimeout = cmp.Or(r.Cluster.ResourceTimeout, 2*time.Second)
+	r.Cluster.ClientOfflineTime = cmp.Or(r.Cluster.ClientOfflineTime, 2*time.Second)
 	return r
 }
 
-func (c ClusterConfig) withDefaults() ClusterConfig {
+func (c *ClusterConfig) setDefaults() {
 	c.SampleCount = cmp.Or(c.SampleCount, 10)
 	c.Window = cmp.Or(c.Window, time.Second)
-	return c
 }

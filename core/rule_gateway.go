@@ -71,6 +71,7 @@ type APIGroup struct {
 type PathPattern struct {
 	Pattern string
 	Match   Match
+	Extra   string
 }
 
 // WithDefaults returns the rule with each unset field at its default.

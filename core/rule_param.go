@@ -40,6 +40,6 @@ type ParamException struct {
 // WithDefaults returns the rule with each unset field at its default.
 func (r ParamFlowRule) WithDefaults() ParamFlowRule {
 	r.Duration = cmp.Or(r.Duration, time.Second)
-	r.Cluster = r.Cluster.withDefaults()
+	r.Cluster.setDefaults()
 	return r
 }
