@@ -1,0 +1,237 @@
+package converter
+
+import (
+	"errors"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/core"
+)
+
+// An Option adjusts how a document is read.
+type Option func(*options)
+
+type options struct {
+	kind   core.Kind
+	source string
+	warn   func(Problem)
+}
+
+// WithKind says what the document holds. By default, and with "", its keys tell.
+func WithKind(kind core.Kind) Option { return func(o *options) { o.kind = kind } }
+
+// WithSource names the document in messages.
+func WithSource(name string) Option { return func(o *options) { o.source = name } }
+
+// WithWarnings has warn called for each thing in an accepted document that
+// can't do what its author probably meant. After 100, a last call says that
+// there are more.
+func WithWarnings(warn func(Problem)) Option { return func(o *options) { o.warn = warn } }
+
+// Decode reads a document. The rules are valid, and in the document's order.
+// A refusal is an [*Error].
+func Decode(data []byte, opts ...Option) (core.Rules, error) {
+	return new(decoder).decode(data, opts)
+}
+
+// A decoder reads one document.
+type decoder struct {
+	options
+	scanner
+	objectReader
+	rules core.Rules
+	rule  ruleInHand
+
+	// clustered is the rules in cluster mode, whose flow IDs are compared at the end.
+	clustered map[listPlace]ruleInHand
+
+	faults, warnings problems
+	java             *javaNotes // nil unless asked for
+}
+
+// ruleInHand is the rule being read.
+type ruleInHand struct {
+	object
+	kind   core.Kind // as asked for, so it may be KindIsolation
+	number int
+	golang bool
+}
+
+type listPlace struct {
+	kind  core.Kind
+	index int
+}
+
+func (d *decoder) decode(data []byte, opts []Option) (core.Rules, error) {
+	for _, opt := range opts {
+		opt(&d.options)
+	}
+	if _, err := ParseKind(string(d.kind)); err != nil {
+		return core.Rules{}, err
+	}
+	if top := d.scan(data); top != nil {
+		d.readDocument(top)
+		d.compareFlowIDs()
+	}
+	if len(d.faults) > 0 {
+		return core.Rules{}, &Error{d.located(d.faults)}
+	}
+	if d.warn != nil {
+		for _, warning := range d.located(d.warnings) {
+			d.warn(warning)
+		}
+	}
+	return d.rules, nil
+}
+
+func (d *decoder) readDocument(top value) {
+	bundle := top.is('{') && d.isBundle(top)
+	if d.java != nil {
+		d.compareDocumentWithJava(top, bundle)
+	}
+	switch {
+	case bundle:
+		d.readBundle(top)
+	case top.is('['):
+		d.readList(slices.Collect(top.children()), d.kind)
+	case top.is('{'):
+		d.readList([]value{top}, d.kind)
+	default:
+		d.fault(d.at(top), "the document can't be "+d.show(top), "it must be a list of rules; write [] for none")
+	}
+}
+
+// isBundle tells a bundle from a single rule, which may have an unknown key
+// that is spelt as a kind.
+func (d *decoder) isBundle(top value) bool {
+	var namesKind, isRule bool
+	for m := range top.children() {
+		switch k := m[0].key; {
+		case m.is('n'):
+		case k < knownKeys:
+			isRule = isRule || !bookkeeping.has(k)
+		case m.is('[') && len(m) > 1 && m[1].kind == '{' && nearKind(d.name(m)) != "":
+			return true
+		default:
+			namesKind = namesKind || m.is('[') || nearKind(d.name(m)) != ""
+		}
+	}
+	return namesKind && !isRule
+}
+
+func (d *decoder) readBundle(top value) {
+	for _, m := range d.gather(top) {
+		d.rule = ruleInHand{}
+		name := d.name(m)
+		kind := core.Kind(strings.ToLower(name))
+		switch {
+		case m.is('n'), name == "$schema", bookkeeping.has(m[0].key):
+		case !slices.Contains(Kinds(), kind):
+			mend := "use " + kindChoices()
+			if near := nearKind(name); near != "" {
+				mend = "did you mean " + quote(string(near)) + "?"
+			}
+			d.fault(d.at(m), quote(name)+" is not a kind, as the keys of a bundle must be", mend)
+		case !m.is('['):
+			d.faultValue(m, "a list of rules")
+		case len(m) > 1 && d.kind != "" && formatOf(kind) != formatOf(d.kind):
+			d.fault(d.at(m), "the bundle has "+string(kind)+" rules, but the kind is "+string(d.kind), "give no kind for a bundle")
+		default:
+			d.readList(slices.Collect(m.children()), kind)
+		}
+	}
+}
+
+func (d *decoder) readList(items []value, kind core.Kind) {
+	if len(items) == 0 {
+		return
+	}
+	if kind == "" {
+		if kind = d.inferKind(items); kind == "" {
+			return
+		}
+	}
+	f := formatOf(kind)
+	list := f.in(&d.rules)
+	list.Grow(min(len(items), len(d.text)/32)) // not for each {} of a bad document
+	for i, item := range items {
+		if d.faults.full() {
+			return
+		}
+		d.rule = ruleInHand{kind: kind, number: i + 1}
+		if !item.is('{') {
+			d.faultValue(item, "an object")
+			continue
+		}
+		d.readRule(f, item, appendTo(list))
+		if on, _ := d.boolean(d.rule.find(clusterMode.key)); on {
+			d.noteClustered(listPlace{f.kind, list.Len() - 1})
+		}
+	}
+}
+
+// A typedRule is a pointer to a rule of any kind.
+type typedRule interface {
+	core.Rule
+	Faults() []core.Fault
+}
+
+func (d *decoder) readRule(f *format, v value, into reflect.Value) {
+	defer d.release(len(d.stack))
+	d.failed = d.failed[:0]
+	faultsBefore := len(d.faults)
+
+	d.rule.object = object{shape: f.java, value: v, into: into}
+	d.rule.members = d.unwrap(v)
+	if !d.tellDialect(f) {
+		return
+	}
+	if f.choose != nil {
+		d.rule.shape = f.choose(d, d.rule.golang)
+	}
+	d.readObject(&d.rule.object)
+
+	rule, _ := d.rule.pointer().(typedRule)
+	for _, fault := range rule.Faults() {
+		d.faultRange(fault)
+	}
+	if len(d.faults) > faultsBefore {
+		return
+	}
+	if d.warn != nil && !d.warnings.full() {
+		d.review(rule)
+	}
+	if d.java != nil && !d.java.full() {
+		d.compareRuleWithJava(rule)
+	}
+}
+
+func (d *decoder) noteClustered(at listPlace) {
+	if d.clustered == nil {
+		d.clustered = map[listPlace]ruleInHand{}
+	}
+	rule := d.rule
+	rule.members = slices.Clone(rule.members)
+	d.clustered[at] = rule
+}
+
+// compareFlowIDs reports the one fault that no rule has on its own.
+func (d *decoder) compareFlowIDs() {
+	if len(d.clustered) < 2 || d.faults.full() {
+		return
+	}
+	joined, _ := d.rules.Validate().(interface{ Unwrap() []error })
+	if joined == nil {
+		return
+	}
+	d.failed = nil
+	for _, err := range joined.Unwrap() {
+		bad, _ := errors.AsType[*core.RuleError](err)
+		rule, ok := d.clustered[listPlace{bad.Kind, bad.Index}]
+		if ok && bad.Field == "Cluster.FlowID" && bad.With == "" {
+			d.rule = rule
+			d.faultRange(bad.Fault)
+		}
+	}
+}

@@ -1,0 +1,288 @@
+package converter
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sluice/sluice/core"
+)
+
+// An object is a JSON object on its way into a typed one.
+type object struct {
+	members
+	value value
+	shape *shape
+	into  reflect.Value
+	lax   bool // unknown codes are kept aside, not refused
+}
+
+func (o *object) pointer() any { return o.into.Addr().Interface() }
+
+func typed[T any](o *object) *T {
+	t, _ := o.pointer().(*T)
+	return t
+}
+
+// objectReader is what a decoder needs to read objects.
+type objectReader struct {
+	stack    members // of the objects being read
+	seenIn   []int   // by key, the last object that had it
+	gathered int     // objects so far
+
+	failed []failure // in the rule in hand, so that one slip is one fault
+	misses map[missKey]miss
+
+	kept      []keptMember
+	extra     []byte
+	lastExtra string
+}
+
+type failure struct {
+	object int32 // its offset
+	key    key
+}
+
+// A keptMember goes into an Extra. With no name it is a field's spelling, which
+// Encode uses while it still reads as the typed value.
+type keptMember struct {
+	key        key
+	name, text []byte
+}
+
+// readObject fills in o.into. It returns what it kept aside, if o.into has no
+// Extra to hold that.
+func (d *decoder) readObject(o *object) (extra string) {
+	keptBefore := len(d.kept)
+	o.into.Set(o.shape.defaults)
+	for _, m := range o.members {
+		if f := o.shape.field(m[0].key); f == nil {
+			d.readOther(o, m)
+		} else if !m.is('n') {
+			d.readField(o, f, m)
+		}
+	}
+	for i := range o.shape.fields {
+		if f := &o.shape.fields[i]; f.has(required) && o.find(f.key) == nil && !d.hasFailed(o.value, f.key) {
+			d.fail(o, f.key)
+			d.fault(place{o.value[0].start, f.name}, quote(f.name)+" is missing", "add it: "+f.about)
+		}
+	}
+	if o.shape.finish != nil {
+		o.shape.finish(d, o)
+	}
+	for _, m := range o.members {
+		if f := o.shape.field(m[0].key); f != nil && f.spell != nil && !m.is('n') {
+			if text := d.spelling(f, m); string(text) != f.spell(o.pointer()) {
+				d.keep(f.key, text)
+			}
+		}
+	}
+
+	extra = d.takeExtra(o.shape, keptBefore)
+	if extra != "" && o.shape.extra != nil {
+		o.into.FieldByIndex(o.shape.extra).SetString(extra)
+		return ""
+	}
+	return extra
+}
+
+// readPart reads an object inside a rule.
+func (d *decoder) readPart(s *shape, v value, into reflect.Value, lax bool) (extra string) {
+	defer d.release(len(d.stack))
+	return d.readObject(&object{d.gather(v), v, s, into, lax})
+}
+
+func (d *decoder) readField(o *object, f *field, m value) {
+	if isRef(m) {
+		d.fail(o, f.key)
+		d.faultRef(m)
+		return
+	}
+	into, keptBefore := f.in(o.into), len(d.kept)
+	r := f.codec.read(d, m, into)
+	if r == wrongType || r == wrongCode && !o.lax {
+		d.refuse(o, m, f.codec.want())
+		return
+	}
+	if f.has(zeroIsDefault) && into.IsZero() {
+		into.Set(f.in(o.shape.defaults))
+	}
+	if f.spell != nil || len(d.kept) > keptBefore {
+		return
+	}
+	if r != exact || f.has(optional) && o.shape.holdsDefault(f, o.into) || f.has(zeroIsUnset) && into.IsZero() {
+		d.keep(f.key, d.spelling(f, m))
+	}
+}
+
+// readOther deals with a member that is not one of the shape's fields.
+func (d *decoder) readOther(o *object, m value) {
+	switch k := m[0].key; {
+	case bookkeeping.has(k):
+	case k == refKey && !m.is('n'):
+		for _, f := range o.shape.fields {
+			d.fail(o, f.key)
+		}
+		d.faultRef(m)
+		return
+	case k < knownKeys && (m.is('n') || o.shape.inFamily.has(k) || k == entityKey):
+		return // absent, or without effect beside the other keys
+	case k >= knownKeys && !m.is('n'):
+		d.checkSpelling(o, m)
+		fallthrough
+	default:
+		d.checkRepeats(m)
+	}
+	d.kept = append(d.kept, keptMember{m[0].key, d.rawName(m), d.compact(m)})
+}
+
+func (d *decoder) faultRef(m value) {
+	d.fault(d.at(m), quote(d.name(m))+` is a "$ref" link to a value elsewhere`,
+		"write the value out, or have the dashboard save without links (fastjson's DisableCircularReferenceDetect)")
+}
+
+// refuse reports a member's value, unless it has been already.
+func (d *decoder) refuse(o *object, m value, want string) {
+	if !d.hasFailed(o.value, m[0].key) {
+		d.fail(o, m[0].key)
+		d.faultValue(m, want)
+	}
+}
+
+func (d *decoder) fail(o *object, k key) {
+	if !d.faults.full() {
+		d.failed = append(d.failed, failure{o.value[0].start, k})
+	}
+}
+
+func (d *decoder) hasFailed(object value, k key) bool {
+	return slices.Contains(d.failed, failure{object[0].start, k})
+}
+
+// spelling returns a field's value as the document has it, in its proper JSON type.
+func (d *decoder) spelling(f *field, m value) []byte {
+	switch f.codec.(type) {
+	case nested:
+		return []byte("{}")
+	case text, scalar:
+		if !m.is('"') {
+			return []byte(quoteJSON(d.string(m)))
+		}
+	case flag:
+		return d.content(m)
+	default:
+		if m.is('0') && len(d.raw(m)) == 1 {
+			break
+		}
+		if n, ok := d.integer(m); ok {
+			return strconv.AppendInt(nil, n, 10)
+		}
+		if n, ok := d.number(m); ok {
+			return []byte(formatNumber(n))
+		}
+	}
+	return d.raw(m)
+}
+
+func (d *decoder) keep(k key, text []byte) { d.kept = append(d.kept, keptMember{key: k, text: text}) }
+
+// takeExtra joins what was kept aside since d.kept had this length into a JSON
+// object: spellings in a fixed order, then other members in the document's.
+func (d *decoder) takeExtra(s *shape, from int) string {
+	kept := d.kept[from:]
+	if len(kept) == 0 {
+		return ""
+	}
+	d.kept = d.kept[:from]
+	rank := func(m keptMember) key {
+		if m.name == nil {
+			return m.key
+		}
+		return knownKeys
+	}
+	slices.SortStableFunc(kept, func(a, b keptMember) int { return cmp.Compare(rank(a), rank(b)) })
+
+	extra := d.extra[:0]
+	for _, m := range kept {
+		extra = append(extra, ',')
+		if m.name == nil {
+			extra = append(append(append(extra, '"'), s.family[0].byKey[m.key].name...), '"')
+		}
+		extra = append(append(append(extra, m.name...), ':'), m.text...)
+	}
+	extra[0] = '{'
+	d.extra = append(extra, '}')
+	if string(d.extra) != d.lastExtra { // neighbours often have the same
+		d.lastExtra = string(d.extra)
+	}
+	return d.lastExtra
+}
+
+// A site is where the document has, or would have, a typed field.
+type site struct {
+	place
+	member value // nil if it is absent
+	failed bool  // it has been reported
+}
+
+// locate finds a typed field of the rule in hand, by its path as in core.Fault.
+func (d *decoder) locate(path string, item int) site {
+	return d.locateIn(d.rule.shape, d.rule.value, d.rule.members, path, item)
+}
+
+func (d *decoder) locateIn(s *shape, v value, ms members, path string, item int) site {
+	for _, f := range s.fields {
+		rest, ok := strings.CutPrefix(path, f.to)
+		if f.to == "" || !ok || rest != "" && rest[0] != '.' {
+			continue
+		}
+		m := ms.find(f.key)
+		here := site{place{v[0].start, f.name}, m, d.hasFailed(v, f.key)}
+		if m != nil {
+			here.place = d.at(m)
+		}
+		if rest == "" || here.failed {
+			return here
+		}
+		switch c := f.codec.(type) {
+		case nested:
+			if m == nil {
+				here.field += "." + d.locateIn(c.shape, v, nil, rest[1:], item).field
+				return here
+			}
+			return d.locateIn(c.shape, m, slices.Collect(m.children()), rest[1:], item)
+		case list:
+			m = c.items(m)[item]
+			return d.locateIn(c.shape, m, slices.Collect(m.children()), rest[1:], item)
+		}
+	}
+	return site{place: place{v[0].start, path}}
+}
+
+// faultRange reports a fault of the typed rule in the document's terms.
+func (d *decoder) faultRange(fault core.Fault) {
+	if d.faults.full() {
+		return
+	}
+	at := d.locate(fault.Field, fault.Item)
+	if at.failed {
+		return
+	}
+	message := quote(at.field) + " is missing"
+	if at.member != nil {
+		message = quote(at.field) + " can't be " + d.show(at.member)
+	} else if strings.HasPrefix(fault.Field, "Cluster.S") { // it has a default
+		message = quote(at.field) + " can't stay at its default"
+	}
+	if fault.With != "" {
+		if with := d.locate(fault.With, fault.Item); with.failed {
+			return
+		} else if with.member != nil {
+			message += " while " + quote(with.field) + " is " + d.show(with.member)
+		}
+	}
+	d.fault(at.place, message, "it must be "+fault.Want)
+}

@@ -1,0 +1,198 @@
+package converter
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/core"
+)
+
+// A field declares one key of an object. Reading, writing, near misses and the
+// schema all follow from it. Its default comes from its shape, and its range
+// from the typed rule's Faults.
+type field struct {
+	name  string
+	key   key
+	to    string // the path of the typed field that holds it, if one does
+	codec codec
+	traits
+	about string
+
+	// spell writes the field where the codec can't, from a pointer to the typed
+	// object. It returns "" to leave the field out.
+	spell func(typed any) string
+
+	index  []int  // to, resolved
+	simple string // name, simplified
+}
+
+type traits uint16
+
+const (
+	required      traits = 1 << iota
+	optional             // not written at its default, unless the document had it
+	foreign              // Java Sentinel ignores it
+	marker               // only this kind has it, so it tells the kind
+	ownDialect           // only this dialect has it, so it tells the dialect
+	zeroIsDefault        // 0 stands for the default
+	zeroIsUnset          // core fills in the default for 0, so a 0 that was read is kept aside
+
+	extension = optional | foreign
+)
+
+func (t traits) has(trait traits) bool { return t&trait == trait }
+
+func declare(name, to string, c codec, t traits, about string) field {
+	return field{name: name, key: declareKey(name), to: to, codec: c, traits: t, about: about}
+}
+
+func (f field) with(t traits) field { f.traits |= t; return f }
+
+func (f field) without(t traits) field { f.traits &^= t; return f }
+
+func (f field) spelt(spell func(typed any) string) field { f.spell = spell; return f }
+
+// in returns the field's place in a typed object, or the zero Value if it has none.
+func (f *field) in(typed reflect.Value) reflect.Value {
+	if f.index == nil {
+		return reflect.Value{}
+	}
+	return typed.FieldByIndex(f.index)
+}
+
+// A shape is one way to spell a typed object: a rule in one dialect, or a part
+// of a rule. Where one key changes the meaning of others, each of its values has
+// a shape.
+type shape struct {
+	defaults reflect.Value // the typed object when no key is given
+	fields   []field
+	byKey    [knownKeys]*field
+	extra    []int    // the typed object's Extra, if it has one
+	family   []*shape // the other spellings of the same object
+	inFamily keySet
+
+	// finish, if set, reads what takes several keys together.
+	finish func(d *decoder, o *object)
+}
+
+func newShape(defaults any, fields ...field) *shape {
+	s := &shape{defaults: reflect.ValueOf(defaults), fields: slices.Clone(fields)}
+	if extra, ok := s.defaults.Type().FieldByName("Extra"); ok {
+		s.extra = extra.Index
+	}
+	for i := range s.fields {
+		f := &s.fields[i]
+		s.byKey[f.key], f.simple = f, simplify(f.name)
+		if f.to == "" {
+			continue
+		}
+		t := s.defaults.Type()
+		for name := range strings.SplitSeq(f.to, ".") {
+			typed, _ := t.FieldByName(name)
+			f.index, t = append(f.index, typed.Index[0]), typed.Type
+		}
+	}
+	return s
+}
+
+func (s *shape) then(finish func(d *decoder, o *object)) *shape { s.finish = finish; return s }
+
+func (s *shape) field(k key) *field {
+	if k >= knownKeys {
+		return nil
+	}
+	return s.byKey[k]
+}
+
+// holdsDefault reports whether a field of a typed object is at its default.
+func (s *shape) holdsDefault(f *field, typed reflect.Value) bool {
+	return f.index == nil || f.in(typed).Equal(f.in(s.defaults))
+}
+
+// fresh returns a new typed object with the shape's defaults.
+func (s *shape) fresh() reflect.Value {
+	typed := reflect.New(s.defaults.Type()).Elem()
+	typed.Set(s.defaults)
+	return typed
+}
+
+// relate makes a family of shapes, and returns the first.
+func relate(family ...*shape) *shape {
+	for _, s := range family {
+		s.family = family
+		for _, relative := range family {
+			for _, f := range relative.fields {
+				s.inFamily[f.key] = true
+			}
+		}
+	}
+	return family[0]
+}
+
+// A format is all the spellings of one kind.
+type format struct {
+	kind core.Kind
+	list string // the field of core.Rules
+	java *shape // the spelling that is written
+
+	javaOnly, golangOnly keySet
+
+	// choose, if set, picks the shape of the rule being read.
+	choose func(d *decoder, golang bool) *shape
+}
+
+func newFormat(kind core.Kind, list string, java, golang []*shape, choose func(*decoder, bool) *shape) *format {
+	f := &format{kind: kind, list: list, java: relate(slices.Concat(java, golang)...), choose: choose}
+	for i, s := range f.java.family {
+		only := &f.javaOnly
+		if i >= len(java) {
+			only = &f.golangOnly
+		}
+		for _, field := range s.fields {
+			only[field.key] = only[field.key] || field.has(ownDialect)
+			if field.has(marker) {
+				vocabulary.marks[field.key] = kind
+			}
+		}
+	}
+	return f
+}
+
+// in returns the format's list in a set of rules.
+func (f *format) in(rules *core.Rules) reflect.Value {
+	return reflect.ValueOf(rules).Elem().FieldByName(f.list)
+}
+
+// formats is in the order of core.Rules.
+var formats = []*format{
+	flowFormat, degradeFormat, paramFormat, authorityFormat, systemFormat, gatewayFormat, apiGroupFormat,
+}
+
+func formatOf(kind core.Kind) *format {
+	for _, f := range formats {
+		if f.kind == kind {
+			return f
+		}
+	}
+	return flowFormat // of KindIsolation
+}
+
+// variants builds a shape for each code of a key that changes others' meaning.
+func variants(count int, build func(code int) *shape) []*shape {
+	shapes := make([]*shape, count)
+	for code := range shapes {
+		shapes[code] = build(code)
+	}
+	return shapes
+}
+
+// variant returns the shape that a key of the rule being read selects. A bad
+// code is reported when that key is read.
+func (d *decoder) variant(selector key, shapes []*shape) *shape {
+	code, _ := d.integer(d.rule.members.find(selector))
+	if code < 0 || code >= int64(len(shapes)) {
+		code = 0
+	}
+	return shapes[code]
+}
