@@ -65,12 +65,12 @@ func (d *decoder) unwrap(v value) members {
 
 	from := len(d.stack)
 	for _, m := range outer {
-		if m[0].key != entityKey && (!m.is('n') || inner.find(m[0].key) == nil) {
+		if m[0].key != entityKey {
 			d.stack = append(d.stack, m)
 		}
 	}
 	outer = d.stack[from:]
-	twins := make(map[key]int, min(len(outer), 8))
+	twins := map[key]int{}
 	for i, m := range outer {
 		twins[m[0].key] = from + i
 	}
@@ -79,6 +79,8 @@ func (d *decoder) unwrap(v value) members {
 		switch {
 		case !both:
 			d.stack = append(d.stack, m)
+		case d.stack[i].is('n'):
+			d.stack[i] = m
 		case m.is('n') || bookkeeping.has(m[0].key):
 		case !d.agree(d.stack[i], m):
 			d.fault(d.at(m), quote(d.name(m))+` has one value under "rule" and another outside it`, "make them equal, or remove one")

@@ -108,6 +108,8 @@ func (d *decoder) listsCallers(item value) (named bool) {
 		case k == limitApp.key:
 			callers := strings.TrimSpace(d.string(m))
 			named = callers != "" && callers != core.AllCallers && callers != core.OtherCallers
+		case k >= knownKeys && d.misspellsLimit(m):
+			return false
 		}
 	}
 	return named

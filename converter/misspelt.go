@@ -27,21 +27,33 @@ func closest(name string, shapes []*shape) (best miss) {
 	return best
 }
 
-// checkSpelling refuses an unknown key that is a near miss of a field, since
-// ignoring it would change the rule unnoticed.
-func (d *decoder) checkSpelling(o *object, m value) {
-	meant, known := d.misses[missKey{o.shape, m[0].key}]
-	if !known {
+// misspellsLimit reports whether an unknown key is nearly a flow rule's limit.
+// Such a slip must not turn a limit for one caller into a list that admits only it.
+func (d *decoder) misspellsLimit(m value) bool {
+	meant, _ := d.meant(javaFlow, m)
+	return meant.field != nil && meant.field.to == count.to
+}
+
+// meant finds the field that an unknown key nearly is, once for each document.
+func (d *decoder) meant(s *shape, m value) (meant miss, known bool) {
+	if meant, known = d.misses[missKey{s, m[0].key}]; !known {
 		if d.misses == nil {
 			d.misses = map[missKey]miss{}
 		}
-		meant = closest(d.name(m), slices.Concat([]*shape{o.shape}, o.shape.family))
-		d.misses[missKey{o.shape, m[0].key}] = meant
-		if meant.field == nil && d.warn != nil && o == &d.rule.object {
+		meant = closest(d.name(m), slices.Concat([]*shape{s}, s.family))
+		d.misses[missKey{s, m[0].key}] = meant
+	}
+	return meant, known
+}
+
+// checkSpelling refuses an unknown key that is a near miss of a field, since
+// ignoring it would change the rule unnoticed.
+func (d *decoder) checkSpelling(o *object, m value) {
+	meant, known := d.meant(o.shape, m)
+	if meant.field == nil || d.faults.full() {
+		if !known && d.warn != nil && o == &d.rule.object {
 			d.reviewUnknown(m)
 		}
-	}
-	if meant.field == nil {
 		return
 	}
 	message, mend := quote(d.name(m))+" is not a field", "did you mean "+quote(meant.field.name)+"?"

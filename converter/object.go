@@ -224,8 +224,9 @@ func (d *decoder) takeExtra(s *shape, from int) string {
 // A site is where the document has, or would have, a typed field.
 type site struct {
 	place
-	member value // nil if it is absent
-	failed bool  // it has been reported
+	member     value // nil if it is absent
+	failed     bool  // it has been reported
+	hasDefault bool
 }
 
 // locate finds a typed field of the rule in hand, by its path as in core.Fault.
@@ -240,7 +241,7 @@ func (d *decoder) locateIn(s *shape, v value, ms members, path string, item int)
 			continue
 		}
 		m := ms.find(f.key)
-		here := site{place{v[0].start, f.name}, m, d.hasFailed(v, f.key)}
+		here := site{place{v[0].start, f.name}, m, d.hasFailed(v, f.key), !f.in(s.defaults).IsZero()}
 		if m != nil {
 			here.place = d.at(m)
 		}
@@ -250,8 +251,9 @@ func (d *decoder) locateIn(s *shape, v value, ms members, path string, item int)
 		switch c := f.codec.(type) {
 		case nested:
 			if m == nil {
-				here.field += "." + d.locateIn(c.shape, v, nil, rest[1:], item).field
-				return here
+				inner := d.locateIn(c.shape, v, nil, rest[1:], item)
+				inner.field = f.name + "." + inner.field
+				return inner
 			}
 			return d.locateIn(c.shape, m, slices.Collect(m.children()), rest[1:], item)
 		case list:
@@ -274,7 +276,7 @@ func (d *decoder) faultRange(fault core.Fault) {
 	message := quote(at.field) + " is missing"
 	if at.member != nil {
 		message = quote(at.field) + " can't be " + d.show(at.member)
-	} else if strings.HasPrefix(fault.Field, "Cluster.S") { // it has a default
+	} else if at.hasDefault {
 		message = quote(at.field) + " can't stay at its default"
 	}
 	if fault.With != "" {

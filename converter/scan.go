@@ -39,8 +39,7 @@ func (d *decoder) scan(data []byte) value {
 	d.original, d.extended = bytes.CutPrefix(data, []byte("\ufeff"))
 	d.text = d.original
 	if len(data) > MaxSize {
-		d.fault(place{}, fmt.Sprintf("the document has %d bytes, over the limit of %d MiB", len(data), MaxSize>>20),
-			"split it between several sources")
+		d.fault(place{}, fmt.Sprintf("the document is larger than %d MiB", MaxSize>>20), "split it between several sources")
 		return nil
 	}
 	d.tokens = make([]token, 0, min(maxValues, 2+bytes.Count(data, []byte(","))+bytes.Count(data, []byte("{"))))

@@ -9,6 +9,8 @@ func commands() []*cobra.Command {
 		newReplayCommand(),
 
 		// Inspect.
+		newCheckCommand(),
+		newFmtCommand(),
 
 		// Publish.
 		newPushCommand(),
