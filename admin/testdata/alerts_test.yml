@@ -1,0 +1,39 @@
+# Run by TestAlerts, through promtool test rules.
+rule_files: [../alerts.yml]
+tests:
+  - name: a healthy fleet, with a short disagreement and a key that was never published
+    interval: 1m
+    input_series:
+      - {series: 'sluice_source_refusing{job="j",instance="a",source="s"}', values: 0x20}
+      - {series: 'sluice_source_up{job="j",instance="a",source="s"}', values: 1x20}
+      - {series: 'sluice_source_missing{job="j",instance="a",source="s"}', values: 1x20}
+      - {series: 'sluice_source_rules{job="j",instance="a",source="s"}', values: 0x20}
+      - {series: 'sluice_source_info{job="j",instance="a",source="s",digest="2"}', values: 1x20}
+      - {series: 'sluice_source_info{job="j",instance="b",source="s",digest="1"}', values: 1x17 stale}
+      - {series: 'sluice_source_info{job="j",instance="b",source="s",digest="2"}', values: _x18 1x2}
+      - {series: 'sluice_cluster_up{job="j",instance="a"}', values: 1x20}
+      - {series: 'sluice_rules_unshared{job="j",instance="a"}', values: 0x20}
+      - {series: 'sluice_breaker_state{job="j",instance="a",resource="r"}', values: 0x20}
+      - {series: 'sluice_passed_total{job="j",instance="a",resource="r"}', values: 0+6000x20}
+      - {series: 'sluice_blocked_total{job="j",instance="a",resource="r",kind="flow"}', values: 0+600x20}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 20m, exp_samples: []}
+
+  - name: everything wrong at once
+    interval: 1m
+    input_series:
+      - {series: 'sluice_source_refusing{job="j",instance="a",source="s"}', values: 1x20}
+      - {series: 'sluice_source_up{job="j",instance="b",source="s"}', values: 0x20}
+      - {series: 'sluice_source_missing{job="j",instance="a",source="t"}', values: 1x20}
+      - {series: 'sluice_source_rules{job="j",instance="a",source="t"}', values: 3x20}
+      - {series: 'sluice_source_info{job="j",instance="a",source="s",digest="2"}', values: 1x20}
+      - {series: 'sluice_source_info{job="j",instance="b",source="s",digest="1"}', values: 1x20}
+      - {series: 'sluice_cluster_up{job="j",instance="a"}', values: 0x20}
+      - {series: 'sluice_rules_unshared{job="j",instance="a"}', values: 1x20}
+      - {series: 'sluice_breaker_state{job="j",instance="a",resource="r"}', values: 2x18 1 2}
+      - {series: 'sluice_passed_total{job="j",instance="a",resource="r"}', values: 0+6000x20}
+      - {series: 'sluice_blocked_total{job="j",instance="a",resource="r",kind="flow"}', values: 0+700x20}
+    promql_expr_test:
+      - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
+        eval_time: 20m
+        exp_samples: [{labels: "{}", value: 8}]
