@@ -32,11 +32,14 @@ type Binding struct {
 	running sync.WaitGroup
 
 	// Only the goroutine that reads the source uses these.
-	seen      Document // what the store last held, good or bad
-	seenUnder uint64   // the watch under which it did, if no read has failed since; else 0
-	goneSince time.Time
+	seen      Document    // what the store last held, good or bad
+	seenUnder uint64      // the watch under which it did, if no read has failed since; else 0
+	rejected  *core.Rules // its rules, if they are sound but the target refused them
+	goneSince time.Time   // when it was first found deleted, until that is confirmed
 
-	mu     sync.Mutex // that goroutine writes under it; others read under it
+	watchFailures int // in a row, on a healthy store; only the watching goroutine uses it
+
+	mu     sync.Mutex // the reading goroutine writes under it; others read under it
 	status Status
 	rules  core.Rules
 }
@@ -66,7 +69,7 @@ func Bind(ctx context.Context, target Target, src *Source, opts ...Option) (*Bin
 	}
 	b.copy = newLastGood(src.Name(), o, b.log)
 
-	b.running.Go(func() { b.watch.keep(src.life, src.driver, b.log) })
+	b.running.Go(func() { b.watch.keep(src.life, src.driver, b.watchEnded) })
 	if err := b.start(ctx); err != nil {
 		_ = b.Close()
 		return nil, src.named(err)
@@ -104,7 +107,15 @@ func (b *Binding) startOnCopy() bool {
 	if !ok {
 		return false
 	}
-	if err := b.load(doc, true); err != nil {
+	var rules core.Rules
+	var err error
+	if doc.Revision != Absent {
+		rules, err = b.convert(doc.Data)
+	}
+	if err == nil {
+		err = b.enforce(doc, rules, true)
+	}
+	if err != nil {
 		b.log.Warn("the last good copy is refused", "file", b.copy.path, "error", err)
 		return false
 	}
@@ -114,18 +125,12 @@ func (b *Binding) startOnCopy() bool {
 	return true
 }
 
-// load puts a document in force, or for an absent one no rules.
-func (b *Binding) load(doc Document, fromCopy bool) (err error) {
-	var rules core.Rules
-	var digest string
-	if doc.Revision != Absent {
-		if rules, err = b.convert(doc.Data); err != nil {
-			return err
-		}
-	}
+// enforce puts a document's rules in force.
+func (b *Binding) enforce(doc Document, rules core.Rules, fromCopy bool) error {
 	if err := b.target.Load(b.options.name, rules); err != nil {
 		return err
 	}
+	var digest string
 	if doc.Revision != Absent {
 		digest = doc.Digest()
 	}
@@ -151,6 +156,17 @@ func (b *Binding) convert(data []byte) (rules core.Rules, err error) {
 	}
 	return converter.Decode(data, converter.WithKind(b.options.kind), converter.WithSource(b.source.Name()),
 		converter.WithWarnings(func(p converter.Problem) { b.log.Warn("doubtful rule", "problem", p.String()) }))
+}
+
+// watchEnded logs the end of a watch: loudly once, if reads work and watches never do.
+func (b *Binding) watchEnded(err error, worked bool) {
+	if worked || b.Status().Health != OK {
+		b.watchFailures = 0
+	} else if b.watchFailures++; b.watchFailures == 4 {
+		b.log.Warn("cannot watch the source; changes arrive by polling, and a deletion clears nothing", "error", err)
+		return
+	}
+	b.log.Debug("watch ended", "error", err)
 }
 
 func (b *Binding) update(change func(*Status)) {

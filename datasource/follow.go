@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/sluice/sluice/core"
 )
 
 const (
@@ -23,6 +25,9 @@ const (
 	// However many notifications come, reads keep to this pace.
 	readSpacing = 50 * time.Millisecond
 	readBurst   = 4
+
+	// unread stands for the revision of a document that is too large to fetch.
+	unread = "unread"
 )
 
 // follow reads the source on every hint and on a timer, until ctx ends. It is the
@@ -80,7 +85,7 @@ func (b *Binding) refresh(ctx context.Context) error {
 	b.seenUnder = session
 	b.setHealth(OK, nil)
 	if err != nil {
-		doc.Revision = "unread" // too large to fetch
+		doc.Revision = unread
 	}
 	return b.present(doc, err)
 }
@@ -89,26 +94,45 @@ func (b *Binding) refresh(ctx context.Context) error {
 func (b *Binding) present(doc Document, fault error) error {
 	before := b.seen
 	b.seen = doc
-	if before.Revision != Absent && bytes.Equal(doc.Data, before.Data) {
-		if doc.Revision != before.Revision {
-			b.renumber(doc)
+	if before.Revision != Absent && bytes.Equal(doc.Data, before.Data) && (doc.Revision == unread) == (before.Revision == unread) {
+		b.renumber(doc)
+		switch {
+		case b.rejected != nil:
+			// The target's reason may pass, as a clash with another source's rules does.
+			_ = b.apply(doc, *b.rejected)
+		case b.copy.failing && !b.status.LastRefusal.Current:
+			b.copy.save(doc)
 		}
 		return nil
 	}
+
+	b.rejected = nil
+	var rules core.Rules
 	if fault == nil {
-		fault = b.load(doc, false)
+		rules, fault = b.convert(doc.Data)
+	}
+	if fault == nil {
+		fault = b.apply(doc, rules)
 	}
 	if fault != nil {
 		b.refuse(doc, fault)
-		return fault
 	}
-	b.log.Info("rules applied", "revision", doc.Revision, "rules", b.rules.Len())
+	return fault
+}
+
+func (b *Binding) apply(doc Document, rules core.Rules) error {
+	if err := b.enforce(doc, rules, false); err != nil {
+		b.rejected = &rules
+		return err
+	}
+	b.rejected = nil
+	b.log.Info("rules applied", "revision", doc.Revision, "rules", rules.Len())
 	b.emit(Applied, nil)
 	b.copy.save(doc)
 	return nil
 }
 
-// renumber notes that the same bytes were published again.
+// renumber notes the revision of bytes already seen, which may have been published again.
 func (b *Binding) renumber(doc Document) {
 	b.update(func(s *Status) {
 		if s.LastRefusal.Current {
@@ -144,14 +168,14 @@ func (b *Binding) absent(cause error) {
 	}
 	b.seen, b.seenUnder, b.goneSince = Document{}, 0, time.Time{}
 	b.update(func(s *Status) { s.LastRefusal.Current = false })
+	b.setHealth(Missing, cause)
 	if deleted && b.status.Revision != Absent {
 		b.clear()
 	}
-	b.setHealth(Missing, cause)
 }
 
 func (b *Binding) clear() {
-	if err := b.load(Document{}, false); err != nil {
+	if err := b.enforce(Document{}, core.Rules{}, false); err != nil {
 		b.refuse(Document{}, err)
 		return
 	}

@@ -2,7 +2,6 @@ package datasource
 
 import (
 	"context"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -52,7 +51,7 @@ func (w *watch) awaitFirst(ctx context.Context) {
 }
 
 // keep watches again after every break, until ctx ends.
-func (w *watch) keep(ctx context.Context, d driver.Driver, log *slog.Logger) {
+func (w *watch) keep(ctx context.Context, d driver.Driver, ended func(err error, worked bool)) {
 	retry := newBackoff()
 	for session := uint64(1); ; session++ {
 		began := time.Now()
@@ -62,13 +61,14 @@ func (w *watch) keep(ctx context.Context, d driver.Driver, log *slog.Logger) {
 			w.hint()
 		})
 		inPlace.Do(func() {}) // a late call must not revive the session
-		if w.session.Swap(0) != 0 || session == 1 {
+		worked := w.session.Swap(0) != 0
+		if worked || session == 1 {
 			w.hint() // the next read tells whether this is an outage
 		}
 		if ctx.Err() != nil {
 			return
 		}
-		log.Debug("watch ended", "error", err)
+		ended(err, worked)
 		if time.Since(began) > 2*callTimeout {
 			retry.Reset()
 		}

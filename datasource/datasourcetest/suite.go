@@ -26,6 +26,8 @@ type Key struct {
 	Put    func(data []byte) error
 	Delete func() error
 
+	// Polled says that the store announces no changes.
+	Polled bool
 	// Lingering names functions of the store's client whose goroutines outlive Close.
 	Lingering []string
 }
@@ -101,6 +103,9 @@ func (t fixture) awaitStored(data []byte) (doc datasource.Document) {
 
 func (t fixture) follow(opts ...datasource.Option) *Follower {
 	t.Helper()
+	if t.key.Polled {
+		opts = append(opts, datasource.WithPollInterval(100*time.Millisecond))
+	}
 	f, err := Follow(t.T, t.open(), opts...)
 	t.must(err)
 	return f

@@ -25,8 +25,10 @@ type Address struct {
 var (
 	urlPattern  = regexp.MustCompile(`(?s)^([A-Za-z][A-Za-z0-9+.-]*)://([^/?]*)([^?]*)\??(.*)$`)
 	hostPattern = regexp.MustCompile(`^(?:[\pL\pN_.-]+|\[[0-9A-Za-z:.%]+\])(?::([0-9]+))?$`)
+	paramName   = regexp.MustCompile(`^[A-Za-z][A-Za-z_-]{0,30}$`)
+	strayParam  = regexp.MustCompile(`&[A-Za-z_-]+=`)
 	// A mistyped URL must not become a file name, which errors would show, secrets and all.
-	mistypedURL = regexp.MustCompile(`(?i)^[^?]*://|^[^/\\:]+:/?[^/\\]*@|[?&](?:token|password|secret)[^=&]*=`)
+	mistypedURL = regexp.MustCompile(`(?i)^[^?]*://|^[^/\\:]+(?::/?|//[^/\\:]*:)[^/\\]*@|[?&](?:token|password|secret)[^=&]*=`)
 )
 
 // ParseAddress parses a source URL, or a plain path that may end in "?kind=K".
@@ -63,6 +65,10 @@ func (a *Address) parse(authority, path, query string) (err error) {
 	if a.Key, err = url.PathUnescape(path); err != nil {
 		return errEscape
 	}
+	if a.Scheme != "file" && strings.Contains(path+query, "@") {
+		// Most likely a "/" or "?" in the password ended the host too early.
+		return errors.New(`an "@" stands after the host; write it as %40, and "/" or "?" in a password as %2F or %3F`)
+	}
 	if err := a.parseParams(query); err != nil {
 		return err
 	}
@@ -75,9 +81,8 @@ func (a *Address) parse(authority, path, query string) (err error) {
 		}
 		return nil
 	}
-	if strings.Contains(path+query, "@") {
-		// Most likely a "/" or "?" in the password ended the host too early.
-		return errors.New(`an "@" stands after the host; write it as %40, and "/" or "?" in a password as %2F or %3F`)
+	if strayParam.MatchString(path) {
+		return errors.New(`the first parameter follows "&" in place of "?"`)
 	}
 	if at := strings.LastIndex(authority, "@"); at >= 0 {
 		if err := a.parseCredentials(authority[:at]); err != nil {
@@ -99,6 +104,9 @@ func (a *Address) parseParams(query string) error {
 	}
 	a.Params = make(map[string]string, len(values))
 	for name, all := range values {
+		if !paramName.MatchString(name) {
+			return errors.New("a parameter is not of the form NAME=VALUE")
+		}
 		if len(all) > 1 {
 			return fmt.Errorf("parameter %q is given twice", name)
 		}
@@ -158,9 +166,9 @@ func (a Address) Name(params ...string) string {
 			query.Set(name, value)
 		}
 	}
-	rest := url.URL{Path: "/" + a.Key, RawQuery: query.Encode()}
+	key := strings.NewReplacer("@", "%40", "&", "%26").Replace((&url.URL{Path: "/" + a.Key}).EscapedPath())
 	hosts := strings.Join(slices.Sorted(slices.Values(a.Hosts)), ",")
-	return a.Scheme + "://" + hosts + strings.ReplaceAll(rest.RequestURI(), "@", "%40")
+	return strings.TrimSuffix(a.Scheme+"://"+hosts+key+"?"+query.Encode(), "?")
 }
 
 // String returns the address without its credentials and parameters.
