@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -50,35 +51,29 @@ func (e *kindEditor[R]) list(engine *core.Engine, source *datasource.Binding) ([
 }
 
 func (e *kindEditor[R]) listLocked(engine *core.Engine, source *datasource.Binding) ([]byte, error) {
-	var (
-		rules  []R
-		owners []string
-		own    string
-	)
+	texts := []json.RawMessage{}
+	e.listed = []listed[R]{}
+	add := func(rule R, elsewhere string) {
+		// A rule made in code may have no JSON form, as with a warm-up of 1.5 s.
+		if text, shown, err := e.show(rule); err == nil {
+			texts, e.listed = append(texts, text), append(e.listed, listed[R]{rule, shown, elsewhere})
+		}
+	}
+	var own string
 	if source != nil {
+		own = source.Status().Source
 		all := source.Rules()
-		rules, own = slices.Clone(*e.in(&all)), source.Status().Source
-		owners = make([]string, len(rules))
+		for _, rule := range *e.in(&all) {
+			add(rule, "")
+		}
 	}
 	for _, status := range engine.Rules() {
 		other := slices.IndexFunc(status.Sources, func(name string) bool { return name != own })
 		if rule, ok := status.Rule.(R); ok && other >= 0 {
-			rules, owners = append(rules, rule), append(owners, status.Sources[other])
+			add(rule, status.Sources[other])
 		}
 	}
-	data, err := e.encode(rules)
-	if err != nil || source == nil {
-		return data, err
-	}
-	shown, err := e.decode(data)
-	if err != nil {
-		return nil, err
-	}
-	e.listed = make([]listed[R], len(rules))
-	for i := range rules {
-		e.listed[i] = listed[R]{rules[i], shown[i], owners[i]}
-	}
-	return data, nil
+	return json.Marshal(texts)
 }
 
 func (e *kindEditor[R]) save(ctx context.Context, engine *core.Engine, source *datasource.Binding, data []byte) ([]string, error) {
@@ -179,7 +174,7 @@ func (e *kindEditor[R]) checkLocked(edits []edit[R]) error {
 
 // same reports whether two stored rules are alike in all but unknown fields.
 func (e *kindEditor[R]) same(a, b R) bool {
-	return e.subject(a) == e.subject(b) && reflect.DeepEqual(e.stripped(a), e.stripped(b))
+	return e.subject(a) == e.subject(b) && reflect.DeepEqual(withoutExtra(a), withoutExtra(b))
 }
 
 // apply returns a copy of a document's rules with the edits made, and the rules
