@@ -14,11 +14,14 @@ import (
 )
 
 const (
-	// lanes is how many round trips a link may have under way. They leave
-	// evenly spaced, so a call waits a small part of one for its own to start.
+	// lanes is how many round trips a busy link has under way. They leave evenly
+	// spaced, so a call waits a small part of one for its own to start.
 	lanes = 8
 	// minSpacing lets requests to a nearby Redis gather behind the one under way.
 	minSpacing = time.Millisecond
+	// A few more lanes, widely spaced, bridge a sudden rise in the round trip time.
+	maxLanes     = 12
+	extraSpacing = 5 * time.Millisecond
 	// maxBatch keeps one round trip from holding Redis up for long.
 	maxBatch = 256
 )
@@ -178,11 +181,15 @@ func (l *link) launch() {
 // launchLocked starts a round trip if there is work, and it is time for one.
 func (l *link) launchLocked() {
 	s := l.session.Load()
-	if s == nil || l.closed || s.underWay == lanes || len(l.urgent)+len(l.due) == 0 {
+	if s == nil || l.closed || s.underWay == maxLanes || len(l.urgent)+len(l.due) == 0 {
 		return
 	}
 	now := l.cluster.now()
-	if wait := l.lastLaunch + max(l.rtt/lanes, minSpacing) - now; s.underWay > 0 && wait > 0 {
+	spacing := max(l.rtt/lanes, minSpacing)
+	if s.underWay >= lanes {
+		spacing = max(spacing, extraSpacing)
+	}
+	if wait := l.lastLaunch + spacing - now; s.underWay > 0 && wait > 0 {
 		if l.spacer == nil {
 			l.spacer = time.AfterFunc(wait, l.launch)
 		} else {

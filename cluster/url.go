@@ -23,7 +23,7 @@ var clientDefaults = map[string]string{
 	"dial_timeout":       time.Second.String(),
 	"dialer_retries":     "1",
 	"max_retries":        "-1",
-	"pool_size":          strconv.Itoa(2 * lanes),
+	"pool_size":          strconv.Itoa(maxLanes + 4),
 	"pool_fifo":          "true", // heartbeats keep every connection alive in turn
 	"pipeline_pool_size": "-1",
 	"disable_identity":   "true",

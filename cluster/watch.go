@@ -189,7 +189,7 @@ func (c *Cluster) probe(ctx context.Context, l *link, key string) error {
 	rtt, err := try()
 	if err == nil && rtt > c.timeout/lanes {
 		// So far away, a call can't afford to open a connection. Open them all now.
-		errs := make([]error, lanes+1)
+		errs := make([]error, maxLanes+1)
 		var tries sync.WaitGroup
 		for i := range errs {
 			tries.Go(func() { _, errs[i] = try() })

@@ -124,4 +124,3 @@ func (l *limit) answer(req *request, grant core.Grant) reply {
 	}
 	return reply{req.header, statusOK, max(grant.Remaining, 0)}
 }
-

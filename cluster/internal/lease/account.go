@@ -50,8 +50,9 @@ type Account struct {
 	owed       []ledger.Entry        // settlements for the next request
 	freshUntil time.Duration         // when the slots' room is too old to refuse by
 	tightUntil time.Duration         // until when the limit counts as used up
+	busySince  time.Duration         // the last request before the account was busy
 	lowWater   int64                 // with more in hand, no top-up is due
-	leasing    bool                  // a request for a lease is on its way
+	leasing    int                   // requests for a lease on their way
 }
 
 // Start begins the account's record of demand.
@@ -78,7 +79,13 @@ func (a *Account) Check(now time.Duration, n int64) Outcome {
 		return Unknown
 	case n <= s.held && a.clock.spread() < a.Window.Width:
 		return Spent
-	case n > s.held+s.room && now < a.freshUntil:
+	case now >= a.freshUntil:
+		return Unknown
+	case n > s.held+s.room:
+		return Refused
+	case n <= a.lowWater && now < a.tightUntil && a.rtt > a.period/20:
+		// What room there is will go to this top-up or another instance's, and
+		// to wait for a distant Redis would only slow the call down.
 		return Refused
 	default:
 		return Unknown

@@ -23,7 +23,7 @@ type Purpose uint8
 
 // The purposes, each taking over from those before it.
 const (
-	TopUp  Purpose = iota // lease for the current bucket alone, so that a burst can have all there is
+	TopUp  Purpose = iota // lease for the current bucket
 	Renew                 // lease until the next renewal, and give back the rest
 	Settle                // give everything back
 )
@@ -39,9 +39,12 @@ type Call struct {
 // smallest for least. The caller must hand the result to Apply or Abandon.
 func (a *Account) Request(now time.Duration, purpose Purpose, need, least int64) Call {
 	a.demand.update(now, a.period)
+	if !a.Busy() {
+		a.busySince = now
+	}
 	call := Call{sent: now, Request: ledger.Request{Window: a.Window, Need: min(need, maxTokens), Least: least}}
 	call.Leasing = purpose != Settle && a.Busy() && a.canLease()
-	call.leases = call.Leasing && !a.leasing
+	call.leases = call.Leasing && (a.leasing == 0 || purpose == Renew)
 
 	current := a.bucketAt(now)
 	for i := range a.slots {
@@ -54,8 +57,8 @@ func (a *Account) Request(now time.Duration, purpose Purpose, need, least int64)
 		}
 	}
 	if call.leases {
-		a.leasing = true
 		a.plan(now, purpose)
+		a.leasing++
 	}
 	call.Entries, a.owed = a.owed, nil
 	return call
@@ -65,12 +68,19 @@ func (a *Account) Request(now time.Duration, purpose Purpose, need, least int64)
 func (a *Account) plan(now time.Duration, purpose Purpose) {
 	from := now + a.clock.low
 	horizon := from + a.period + a.lead()
-	if purpose == TopUp {
+	switch {
+	case now < a.busySince+a.period:
+		// This may be one burst, which should be able to have all there is.
+		horizon = min(horizon, from.Truncate(a.Window.Width)+a.Window.Width)
+	case purpose == TopUp:
 		// Into the next bucket only if a renewal could not be back before it.
 		horizon = min(horizon, (from+a.lead()).Truncate(a.Window.Width)+a.Window.Width)
 	}
 	first := a.bucketAt(now)
 	for bucket := first; bucket < first+ledger.Span; bucket++ {
+		if bucket == first && a.leasing > 0 {
+			continue // a top-up is on its way
+		}
 		start := time.Duration(bucket) * a.Window.Width
 		span := min(horizon, start+a.Window.Width) - max(from, start)
 		want, most := a.size(now, max(0, span))
@@ -160,7 +170,7 @@ func (a *Account) Apply(now time.Duration, call Call, reply ledger.Reply) (bucke
 // may have arrived.
 func (a *Account) Abandon(call Call) {
 	if call.leases {
-		a.leasing = false
+		a.leasing--
 	}
 }
 
@@ -173,7 +183,7 @@ func (a *Account) cover(span time.Duration) int64 {
 // Low reports whether the lease may run out before a top-up could arrive, and
 // Redis has more.
 func (a *Account) Low(now time.Duration) bool {
-	if a.leasing || a.lowWater == 0 {
+	if a.leasing > 0 || a.lowWater == 0 {
 		return false
 	}
 	s := a.current(now)
@@ -201,7 +211,7 @@ func (a *Account) Owes() bool {
 			return true
 		}
 	}
-	return len(a.owed) > 0 || a.leasing
+	return len(a.owed) > 0 || a.leasing > 0
 }
 
 func (a *Account) canLease() bool {

@@ -77,7 +77,7 @@ for i = 0, LAST do
   charge(i, buckets + 1, leased[i])
 end
 for i = 0, LAST do
-  local plenty = max(0, room(i, buckets + 1) - limit / 20)
+  local plenty = max(0, room(i, buckets + 1) - floor(limit / 20))
   local count = min(spare[i] or 0, floor(plenty / 2))
   charge(i, buckets + 1, count)
   leased[i] = leased[i] + count
