@@ -48,37 +48,27 @@ func (g *Guard[C]) Serve(c C, w http.ResponseWriter, r *http.Request, route stri
 	var room [4]string
 	resources := g.appendResources(room[:0], c, r, route)
 	if len(resources) == 0 {
-		handle(Visit{Request: r})
+		handle(Visit{Context: r.Context()})
 		return true
 	}
-	var visit Visit
-	if err := g.enter(&visit, c, r, resources); err != nil {
+	var entered entries
+	if err := g.enter(&entered, c, r, resources); err != nil {
 		g.Refuse(c, w, err)
 		return false
 	}
 
-	visit.Request = r.WithContext(visit.first.Context())
 	failure := errFailed // stands if handle panics
 	defer func() {
-		copyBack(r, visit.Request)
-		if errors.Is(r.Context().Err(), context.Canceled) {
-			visit.abandon()
+		if err := r.Context().Err(); err != nil && errors.Is(err, context.Canceled) {
+			entered.abandon()
 		} else {
-			visit.exit(failure)
+			entered.exit(failure)
 		}
 	}()
-	if status := handle(visit); !g.isFailure(c, status) {
+	if status := handle(entered.visit(r)); !g.isFailure(c, status) {
 		failure = nil
 	}
 	return true
-}
-
-// copyBack shows outer middleware the pattern that matched, and the server the
-// form whose temporary files it must remove.
-func copyBack(original, served *http.Request) {
-	if original.Pattern != served.Pattern || original.MultipartForm != served.MultipartForm {
-		original.Pattern, original.MultipartForm = served.Pattern, served.MultipartForm
-	}
 }
 
 var errFailed = errors.New("the request failed")
@@ -117,6 +107,9 @@ func (g *Guard[C]) appendResources(resources []string, c C, r *http.Request, rou
 	for _, path := range readings {
 		resources = g.engine.AppendGroups(resources, path)
 	}
+	if len(resources) == 1 && resources[0] != "" {
+		return resources
+	}
 	distinct := resources[:0]
 	for _, name := range resources {
 		if name != "" && !slices.Contains(distinct, name) {
@@ -141,9 +134,9 @@ func (g *Guard[C]) nameOf(route string) string {
 }
 
 // enter enters all the resources, or none.
-func (g *Guard[C]) enter(visit *Visit, c C, r *http.Request, resources []string) (err error) {
-	var room [5]core.CallOption
-	options := append(room[:0], core.Inbound(), core.WithRequest(newRequest(r, g.options.TrustedProxies)))
+func (g *Guard[C]) enter(entered *entries, c C, r *http.Request, resources []string) (err error) {
+	room := [4]core.CallOption{core.Inbound(), core.WithRequest(newRequest(r, g.options.TrustedProxies))}
+	options := room[:2]
 	if g.options.Origin != nil {
 		options = append(options, core.WithOrigin(g.options.Origin(c)))
 	}
@@ -153,17 +146,17 @@ func (g *Guard[C]) enter(visit *Visit, c C, r *http.Request, resources []string)
 	if g.options.Args != nil {
 		options = append(options, g.options.Args(c)...)
 	}
-	if visit.first, err = g.engine.Enter(r.Context(), resources[0], options...); err != nil {
+	if entered.first, err = g.engine.Enter(r.Context(), resources[0], options...); err != nil {
 		return err
 	}
 	for _, resource := range resources[1:] {
 		// Without Inbound, so that system rules count the request once.
 		entry, err := g.engine.Enter(r.Context(), resource, options[1:]...)
 		if err != nil {
-			visit.abandon()
+			entered.abandon()
 			return err
 		}
-		visit.rest = append(visit.rest, entry)
+		entered.rest = append(entered.rest, entry)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package adapter
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 	"time"
 
@@ -10,39 +11,48 @@ import (
 
 // A Visit is a request that a [Guard] has let in.
 type Visit struct {
-	// Request is the one to hand on. Its context has the origin and the entrance.
-	Request *http.Request
+	// Context is the one to serve it with. It has the origin and the entrance.
+	Context context.Context
 
+	// Timeout is the shortest [core.Entry.Timeout] of its resources, or 0.
+	Timeout time.Duration
+
+	// Upgraded is to be called if the connection is hijacked. It ends the request
+	// as a success, since a WebSocket's lifetime is no response time. It is nil
+	// unless the request asks for an upgrade.
+	Upgraded func()
+}
+
+// entries are the calls of one request: its route's, then its groups'.
+type entries struct {
 	first core.Entry
 	rest  []core.Entry
 }
 
-// Upgraded ends the request early, as a success, once its connection has been
-// taken over. A WebSocket's lifetime is no response time.
-func (v Visit) Upgraded() { v.exit(nil) }
-
-// Timeout returns the shortest [core.Entry.Timeout] of the request's resources,
-// or 0.
-func (v Visit) Timeout() time.Duration {
-	shortest := v.first.Timeout()
-	for _, entry := range v.rest {
-		if timeout := entry.Timeout(); timeout > 0 {
-			shortest = min(cmp.Or(shortest, timeout), timeout)
+func (e *entries) visit(r *http.Request) Visit {
+	visit := Visit{Context: e.first.Context(), Timeout: e.first.Timeout()}
+	for i := range e.rest {
+		if timeout := e.rest[i].Timeout(); timeout > 0 {
+			visit.Timeout = min(cmp.Or(visit.Timeout, timeout), timeout)
 		}
 	}
-	return shortest
+	if len(r.Header["Upgrade"]) > 0 || r.Method == http.MethodConnect {
+		kept := *e
+		visit.Upgraded = func() { kept.exit(nil) }
+	}
+	return visit
 }
 
-func (v Visit) exit(err error) {
-	for _, entry := range v.rest {
-		entry.Exit(err)
+func (e *entries) exit(err error) {
+	for i := range e.rest {
+		e.rest[i].Exit(err)
 	}
-	v.first.Exit(err)
+	e.first.Exit(err)
 }
 
-func (v Visit) abandon() {
-	for _, entry := range v.rest {
-		entry.Abandon()
+func (e *entries) abandon() {
+	for i := range e.rest {
+		e.rest[i].Abandon()
 	}
-	v.first.Abandon()
+	e.first.Abandon()
 }

@@ -129,16 +129,17 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	p.guard.Serve(r, w, r, adapter.ByPath, func(visit adapter.Visit) int {
 		x := &exchange{Writer: respond.Writer{ResponseWriter: w}}
-		out := visit.Request
+		ctx := visit.Context
 		var deadline *time.Timer
-		if timeout := visit.Timeout(); timeout > 0 {
-			ctx, cancel := context.WithCancelCause(out.Context())
+		if visit.Timeout > 0 {
+			var cancel context.CancelCauseFunc
+			ctx, cancel = context.WithCancelCause(ctx)
 			defer cancel(nil)
-			deadline = time.AfterFunc(timeout, func() { cancel(context.DeadlineExceeded) })
+			deadline = time.AfterFunc(visit.Timeout, func() { cancel(context.DeadlineExceeded) })
 			defer deadline.Stop()
-			out = out.WithContext(ctx)
 		}
-		if respond.AsksUpgrade(r) {
+		out := r.WithContext(ctx)
+		if visit.Upgraded != nil {
 			x.OnHijack = upgraded(visit, deadline)
 		}
 		if r.ContentLength != 0 {

@@ -30,10 +30,12 @@ func Middleware(engine *core.Engine, options *Options) echo.MiddlewareFunc {
 	guard := adapter.NewGuard(engine, template, options)
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) (err error) {
-			response := c.Response()
-			guard.Serve(c, response, c.Request(), c.Path(), func(visit adapter.Visit) int {
-				c.SetRequest(visit.Request)
-				if respond.AsksUpgrade(visit.Request) {
+			r, response := c.Request(), c.Response()
+			guard.Serve(c, response, r, c.Path(), func(visit adapter.Visit) int {
+				served := r.WithContext(visit.Context)
+				defer respond.CopyBack(r, served)
+				c.SetRequest(served)
+				if visit.Upgraded != nil {
 					response.Writer = &respond.Writer{ResponseWriter: response.Writer, OnHijack: visit.Upgraded}
 				}
 				if err = next(c); err == nil {

@@ -28,9 +28,11 @@ func Middleware(engine *core.Engine, options *Options) gin.HandlerFunc {
 	guard := adapter.NewGuard(engine, template, options)
 	return func(c *gin.Context) {
 		admitted := guard.Serve(c, c.Writer, c.Request, c.FullPath(), func(visit adapter.Visit) int {
-			c.Request = visit.Request
-			if respond.AsksUpgrade(c.Request) {
-				c.Writer = &upgrader{c.Writer, visit}
+			original := c.Request
+			c.Request = original.WithContext(visit.Context)
+			defer respond.CopyBack(original, c.Request)
+			if visit.Upgraded != nil {
+				c.Writer = &upgrader{c.Writer, visit.Upgraded}
 			}
 			c.Next()
 			return c.Writer.Status()
@@ -56,11 +58,11 @@ func template(route string) string {
 // An upgrader ends its request when the connection is taken over.
 type upgrader struct {
 	gin.ResponseWriter
-	visit adapter.Visit
+	upgraded func()
 }
 
 func (u *upgrader) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	return (&respond.Writer{ResponseWriter: u.ResponseWriter, OnHijack: u.visit.Upgraded}).Hijack()
+	return (&respond.Writer{ResponseWriter: u.ResponseWriter, OnHijack: u.upgraded}).Hijack()
 }
 
 func (u *upgrader) Unwrap() http.ResponseWriter { return u.ResponseWriter }

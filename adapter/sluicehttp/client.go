@@ -125,7 +125,7 @@ func (t *transport) send(call outbound.Call, r *http.Request) (response *http.Re
 			call.End(failure)
 		}
 	}()
-	if _, timed := call.Context.Deadline(); timed {
+	if call.Timed() {
 		r = r.WithContext(call.Context)
 	}
 	if response, failure = t.base.RoundTrip(r); failure != nil {

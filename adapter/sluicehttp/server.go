@@ -7,6 +7,7 @@
 package sluicehttp
 
 import (
+	"cmp"
 	"net/http"
 	"net/url"
 	"strings"
@@ -49,38 +50,51 @@ type handler struct {
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	route, ahead := h.route(r)
-	if ahead && h.hooks {
+	found, pattern := lookUp(h.next, r)
+	route := pathOf(pattern)
+	switch {
+	case found != nil && h.hooks:
 		setPathValues(r, route)
+	case found == nil:
+		route = cmp.Or(pathOf(r.Pattern), adapter.ByPath)
 	}
 	h.guard.Serve(r, w, r, route, func(visit adapter.Visit) int {
-		writer := &respond.Writer{ResponseWriter: w}
-		if respond.AsksUpgrade(r) {
-			writer.OnHijack = visit.Upgraded
+		served := new(exchange)
+		served.request = *r.WithContext(visit.Context)
+		served.writer.ResponseWriter, served.writer.OnHijack = w, visit.Upgraded
+		defer respond.CopyBack(r, &served.request)
+
+		next := h.next
+		// Only the mux can fill in wildcards. Without any, it need not look again.
+		if route != "" && found != nil && r.Pattern == "" && r.RequestURI != "*" && !strings.Contains(route, "{") {
+			next, served.request.Pattern = found, pattern
 		}
-		h.next.ServeHTTP(writer, visit.Request)
-		return writer.Status()
+		next.ServeHTTP(&served.writer, &served.request)
+		return served.writer.Status()
 	})
 }
 
-// route returns the path of a request's pattern, and whether the mux that has
-// that pattern still lies ahead.
-func (h *handler) route(r *http.Request) (route string, ahead bool) {
-	pattern := r.Pattern
-	for mux, ok := h.next.(*http.ServeMux); ok; {
-		var next http.Handler
-		next, pattern = mux.Handler(r)
-		mux, ok = next.(*http.ServeMux)
-		ahead = true
+// An exchange is what the next handler gets, in one allocation.
+type exchange struct {
+	writer  respond.Writer
+	request http.Request
+}
+
+// lookUp follows a request through a mux and those nested in it. It finds nothing
+// if h is no mux.
+func lookUp(h http.Handler, r *http.Request) (found http.Handler, pattern string) {
+	for mux, ok := h.(*http.ServeMux); ok; mux, ok = found.(*http.ServeMux) {
+		found, pattern = mux.Handler(r)
 	}
-	switch slash := strings.IndexByte(pattern, '/'); {
-	case slash >= 0:
-		return pattern[slash:], ahead
-	case ahead:
-		return "", false
-	default:
-		return adapter.ByPath, false
+	return found, pattern
+}
+
+// pathOf strips a pattern of its method and host.
+func pathOf(pattern string) string {
+	if slash := strings.IndexByte(pattern, '/'); slash >= 0 {
+		return pattern[slash:]
 	}
+	return ""
 }
 
 // template spells a ServeMux path as Spring does.

@@ -39,6 +39,9 @@ func Begin(ctx context.Context, engine *core.Engine, resource string, timeout ti
 	return call, nil
 }
 
+// Timed reports whether Context has a deadline of its own.
+func (c *Call) Timed() bool { return c.cancel != nil }
+
 // Cancelled reports whether the caller has called the call off.
 func (c *Call) Cancelled() bool { return errors.Is(c.caller.Err(), context.Canceled) }
 
@@ -54,7 +57,7 @@ func (c *Call) Count(failure error) {
 // End counts the call and releases its context.
 func (c *Call) End(failure error) {
 	c.Count(failure)
-	if c.cancel != nil {
+	if c.Timed() {
 		c.cancel()
 	}
 }

@@ -18,9 +18,13 @@ type Writer struct {
 	status int
 }
 
-// AsksUpgrade reports whether a request may end in a hijacked connection.
-func AsksUpgrade(r *http.Request) bool {
-	return len(r.Header["Upgrade"]) > 0 || r.Method == http.MethodConnect
+// CopyBack undoes the harm of serving a copy of a request. Outer middleware looks
+// in the original for the pattern that matched, and the server for the form whose
+// temporary files it must remove.
+func CopyBack(original, served *http.Request) {
+	if original.Pattern != served.Pattern || original.MultipartForm != served.MultipartForm {
+		original.Pattern, original.MultipartForm = served.Pattern, served.MultipartForm
+	}
 }
 
 // Status returns the first final status that the handler gave, or 200.

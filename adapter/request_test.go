@@ -1,0 +1,22 @@
+package adapter
+
+import (
+	"net/url"
+	"strings"
+	"testing"
+)
+
+func FuzzQueryValueAgreesWithNetURL(f *testing.F) {
+	f.Add("a=1&a=2", "a")
+	f.Add("a=%zz&a=1;b&%61=x+y", "a")
+	f.Add("b&a", "a")
+	f.Fuzz(func(t *testing.T, query, name string) {
+		if name == "" || strings.Count(query, "&") > 1000 {
+			return
+		}
+		values, _ := url.ParseQuery(query)
+		if got, ok := queryValue(query, name); got != values.Get(name) || ok != values.Has(name) {
+			t.Errorf("got %q, %v; want the first of %q", got, ok, values[name])
+		}
+	})
+}

@@ -1,0 +1,64 @@
+package sluiceecho_test
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/labstack/echo/v4"
+	"go.uber.org/goleak"
+
+	"github.com/sluice/sluice/adapter/internal/adaptertest"
+	"github.com/sluice/sluice/adapter/sluiceecho"
+	"github.com/sluice/sluice/core"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestServer(t *testing.T) {
+	adaptertest.Framework[echo.Context]{
+		Router: func(engine *core.Engine, options *sluiceecho.Options, handler http.HandlerFunc) http.Handler {
+			router := echo.New()
+			router.Use(sluiceecho.Middleware(engine, options))
+			router.Any("/orders/:id", echo.WrapHandler(handler))
+			router.Any("/files/*", echo.WrapHandler(handler))
+			return router
+		},
+		OrdersRoute: "/orders/:id", FilesName: "/files/**",
+		Request: echo.Context.Request,
+		Param:   echo.Context.Param,
+	}.Run(t)
+}
+
+func TestReturnedErrors(t *testing.T) {
+	engine := adaptertest.NewEngine(t, adaptertest.Limit(0, "query"))
+	_, refusal := engine.Enter(t.Context(), "query")
+	router := echo.New()
+	router.Use(sluiceecho.Middleware(engine.Engine, &sluiceecho.Options{IsFailure: func(c echo.Context, status int) bool {
+		err, _ := c.Get(sluiceecho.ErrorKey).(error)
+		return status >= http.StatusInternalServerError && !errors.Is(err, fs.ErrNotExist)
+	}}))
+	tests := map[string]struct {
+		err    error
+		status int
+		failed int64
+	}{
+		"/client":  {echo.ErrBadRequest, http.StatusBadRequest, 0},
+		"/server":  {echo.ErrBadGateway, http.StatusBadGateway, 1},
+		"/plain":   {errors.New("broken"), http.StatusInternalServerError, 1},
+		"/excused": {fs.ErrNotExist, http.StatusInternalServerError, 0},
+		"/nested":  {fmt.Errorf("querying: %w", refusal), http.StatusTooManyRequests, 0},
+	}
+	for path, test := range tests {
+		router.GET(path, func(echo.Context) error { return test.err })
+	}
+	server := httptest.NewServer(router)
+	defer server.Close()
+	for path, test := range tests {
+		adaptertest.NewClient(t, server.URL).Want(test.status, path)
+		engine.Ended(path, 1, test.failed)
+	}
+}

@@ -1,0 +1,52 @@
+package sluicegin_test
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/gin-gonic/gin"
+	"go.uber.org/goleak"
+
+	"github.com/sluice/sluice/adapter/internal/adaptertest"
+	"github.com/sluice/sluice/adapter/sluicegin"
+	"github.com/sluice/sluice/core"
+)
+
+func TestMain(m *testing.M) {
+	gin.SetMode(gin.ReleaseMode)
+	goleak.VerifyTestMain(m)
+}
+
+func TestServer(t *testing.T) {
+	adaptertest.Framework[*gin.Context]{
+		Router: func(engine *core.Engine, options *sluicegin.Options, handler http.HandlerFunc) http.Handler {
+			router := gin.New()
+			router.Use(sluicegin.Middleware(engine, options))
+			router.Any("/orders/:id", gin.WrapF(handler))
+			router.Any("/files/*path", gin.WrapF(handler))
+			return router
+		},
+		OrdersRoute: "/orders/:id", FilesName: "/files/{*path}",
+		Request: func(c *gin.Context) *http.Request { return c.Request },
+		Param:   (*gin.Context).Param,
+	}.Run(t)
+}
+
+func TestPanicCountsOnEitherSideOfRecovery(t *testing.T) {
+	engine := adaptertest.NewEngine(t, core.Rules{})
+	guard, recovery := sluicegin.Middleware(engine.Engine, nil), gin.RecoveryWithWriter(io.Discard)
+	crash := func(*gin.Context) { panic("asked to") }
+	router := gin.New()
+	router.GET("/inner/user_:name", recovery, guard, crash)
+	router.GET("/outer", guard, recovery, crash)
+	server := httptest.NewServer(router)
+	defer server.Close()
+
+	client := adaptertest.NewClient(t, server.URL)
+	client.Want(http.StatusInternalServerError, "/inner/user_ann")
+	engine.Ended("/inner/user_{name}", 1, 1)
+	client.Want(http.StatusInternalServerError, "/outer")
+	engine.Ended("/outer", 1, 1)
+}
