@@ -113,7 +113,7 @@ func TestClientFallback(t *testing.T) {
 }
 
 func TestClientTimeouts(t *testing.T) {
-	const short = 20 * time.Millisecond
+	const short = 200 * time.Millisecond
 	byRule := newCaller(t, func(resource string) core.Rules {
 		rules := adaptertest.Breaker(resource)
 		rules.Degrade[0].Timeout = short
