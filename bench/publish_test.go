@@ -3,8 +3,10 @@ package bench
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,12 +15,18 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 	"github.com/hashicorp/consul/api"
+	"github.com/nacos-group/nacos-sdk-go/v2/clients/config_client"
+	"github.com/nacos-group/nacos-sdk-go/v2/clients/nacos_client"
+	"github.com/nacos-group/nacos-sdk-go/v2/common/constant"
+	"github.com/nacos-group/nacos-sdk-go/v2/common/http_agent"
+	"github.com/nacos-group/nacos-sdk-go/v2/vo"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/datasource"
 	_ "github.com/sluice/sluice/datasource/consul"
 	_ "github.com/sluice/sluice/datasource/etcd"
+	_ "github.com/sluice/sluice/datasource/nacos"
 	"github.com/sluice/sluice/internal/testserver"
 )
 
@@ -37,7 +45,7 @@ func BenchmarkAckToEnforcement(b *testing.B) {
 	for _, store := range []struct {
 		name string
 		key  func(*testing.B) publishedKey
-	}{{"etcd", etcdKey}, {"consul", consulKey}, {"file", fileKey}} {
+	}{{"etcd", etcdKey}, {"consul", consulKey}, {"nacos", nacosKey}, {"file", fileKey}} {
 		b.Run(store.name, func(b *testing.B) { timePublishing(b, store.key(b)) })
 	}
 }
@@ -169,6 +177,39 @@ func consulKey(b *testing.B) publishedKey {
 				got(pair.Value)
 				query.WaitIndex = meta.LastIndex
 			}
+		},
+	}
+}
+
+func nacosKey(b *testing.B) publishedKey {
+	addr := netip.MustParseAddrPort(testserver.Nacos(b).Addr)
+	connect := func() *config_client.ConfigClient {
+		settings := &nacos_client.NacosClient{}
+		failOn(b, errors.Join(
+			settings.SetClientConfig(constant.ClientConfig{CacheDir: b.TempDir(), LogDir: b.TempDir(), NotLoadCacheAtStart: true}),
+			settings.SetServerConfig([]constant.ServerConfig{{IpAddr: addr.Addr().String(), Port: uint64(addr.Port())}}),
+			settings.SetHttpAgent(&http_agent.HttpAgent{})))
+		client, err := config_client.NewConfigClient(settings)
+		failOn(b, err)
+		b.Cleanup(client.CloseClient)
+		return client
+	}
+	writer, reader := connect(), connect()
+	key := vo.ConfigParam{DataId: "rules", Group: constant.DEFAULT_GROUP}
+	return publishedKey{
+		url: fmt.Sprintf("nacos://%s/rules", addr),
+		put: func(data []byte) error {
+			_, err := writer.PublishConfig(vo.ConfigParam{DataId: key.DataId, Group: key.Group, Content: string(data)})
+			return err
+		},
+		follow: func(ctx context.Context, got func([]byte)) {
+			listener := key
+			listener.OnChange = func(_, _, _, data string) { got([]byte(data)) }
+			if err := reader.ListenConfig(listener); err != nil {
+				b.Error(err)
+			}
+			<-ctx.Done()
+			_ = reader.CancelListenConfig(key)
 		},
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/datasource"
 	"github.com/sluice/sluice/datasource/datasourcetest"
+	"github.com/sluice/sluice/datasource/driver"
 )
 
 var quiet = datasource.WithLogger(slog.New(slog.DiscardHandler))
@@ -206,6 +207,29 @@ func TestRandomHistoriesEndOnTheStoredDocument(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAnnouncedDocuments(t *testing.T) {
+	onFakeClock(t, "take effect without a read", func(t *testing.T) {
+		s := holding(limit(1))
+		f := follow(t, s)
+		s.set(func() { s.frozen = true })
+		s.put(limit(2))
+		pass(0)
+		f.WantLimits(1, 2)
+	})
+	onFakeClock(t, "never undo a later one that a read has brought", func(t *testing.T) {
+		s := holding(limit(1))
+		f := follow(t, s)
+		s.set(func() { s.silent = true })
+		s.put(limit(2))
+		late := driver.Change{Document: s.stored(), Replaced: "1"}
+		s.put(limit(3))
+		pass(5 * time.Second)
+		s.set(func() { s.changed(late) })
+		pass(time.Minute)
+		f.WantLimits(1, 3)
+	})
 }
 
 func TestWithoutAWatchChangesArriveByPolling(t *testing.T) {

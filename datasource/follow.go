@@ -36,15 +36,14 @@ func (b *Binding) follow(ctx context.Context) {
 	pace := rate.NewLimiter(rate.Every(readSpacing), readBurst)
 	retry := newBackoff()
 	for hinted := true; ; {
-		// Jitter keeps a fleet's reads apart.
-		wait := b.options.pollInterval - rand.N(b.options.pollInterval/4+1)
+		wait := jitter(b.options.pollInterval)
 		switch {
 		case b.status.Health == Unreachable, b.status.Health == Denied:
 			wait = retry.NextBackOff()
 		case !b.goneSince.IsZero():
 			wait = confirmDeletionAfter
 		case hinted:
-			wait = min(wait, recheckAfter)
+			wait = min(wait, jitter(recheckAfter))
 			fallthrough
 		default:
 			retry.Reset()
@@ -59,9 +58,18 @@ func (b *Binding) follow(ctx context.Context) {
 		if pace.Wait(ctx) != nil {
 			return
 		}
-		_ = b.refresh(ctx) // the outcome is in the status
+		// The outcome of either is in the status.
+		if doc, ok := b.watch.successor(b.seen.Revision, b.seenUnder); ok {
+			b.goneSince = time.Time{}
+			_ = b.present(doc, nil)
+		} else {
+			_ = b.refresh(ctx)
+		}
 	}
 }
+
+// jitter shortens d by up to a quarter, to keep a fleet's reads apart.
+func jitter(d time.Duration) time.Duration { return d - rand.N(d/4+1) }
 
 // refresh reads the source once and acts on the result. It returns why a new
 // document was not put in force.

@@ -30,7 +30,7 @@ type store struct {
 	frozen   bool  // reads wait out their deadline
 	silent   bool  // notifications are lost
 	noWatch  bool
-	changed  func()
+	changed  func(driver.Change)
 	broken   chan struct{}
 	calls    int
 	closed   int
@@ -48,13 +48,14 @@ func (s *store) set(change func()) {
 func (s *store) put(data []byte) { s.set(func() { s.putLocked(data) }) }
 
 func (s *store) putLocked(data []byte) {
+	replaced := s.doc.Revision
 	s.revision++
 	s.doc = driver.Document{}
 	if data != nil {
 		s.doc = driver.Document{Data: data, Revision: strconv.Itoa(s.revision)}
 	}
 	if s.changed != nil && !s.silent {
-		s.changed()
+		s.changed(driver.Change{Document: s.doc, Replaced: replaced})
 	}
 }
 
@@ -99,7 +100,7 @@ func (s *store) Read(ctx context.Context) (doc driver.Document, err error) {
 	return doc, err
 }
 
-func (s *store) Watch(ctx context.Context, changed func()) (err error) {
+func (s *store) Watch(ctx context.Context, changed func(driver.Change)) (err error) {
 	broken := make(chan struct{})
 	s.set(func() {
 		if s.calls, err = s.calls+1, s.fault; s.noWatch {
@@ -107,7 +108,7 @@ func (s *store) Watch(ctx context.Context, changed func()) (err error) {
 		}
 		if err == nil {
 			s.changed, s.broken = changed, broken
-			changed()
+			changed(driver.Change{})
 		}
 	})
 	if err != nil {

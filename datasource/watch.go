@@ -28,7 +28,24 @@ func newBackoff() *backoff.ExponentialBackOff {
 // A watch keeps a driver's Watch running, and turns its calls into hints.
 type watch struct {
 	hints   chan struct{} // holds one hint, so a burst of changes costs one read
+	latest  atomic.Pointer[notice]
 	session atomic.Uint64 // numbers the call of Watch that is in place; 0 between calls
+}
+
+// A notice is a change, and the call of Watch that announced it.
+type notice struct {
+	driver.Change
+	session uint64
+}
+
+// successor returns the newest document announced, if it replaced the given
+// revision under the given session. It then cannot be older than that revision.
+func (w *watch) successor(revision string, session uint64) (Document, bool) {
+	n := w.latest.Swap(nil)
+	if n == nil || n.Revision == Absent || n.Replaced != revision || n.session != session || w.session.Load() != session {
+		return Document{}, false
+	}
+	return n.Document, true
 }
 
 func newWatch() *watch { return &watch{hints: make(chan struct{}, 1)} }
@@ -56,8 +73,9 @@ func (w *watch) keep(ctx context.Context, d driver.Driver, ended func(err error,
 	for session := uint64(1); ; session++ {
 		began := time.Now()
 		var inPlace sync.Once
-		err := d.Watch(ctx, func() {
+		err := d.Watch(ctx, func(change driver.Change) {
 			inPlace.Do(func() { w.session.Store(session) })
+			w.latest.Store(&notice{change, session})
 			w.hint()
 		})
 		inPlace.Do(func() {}) // a late call must not revive the session

@@ -93,14 +93,14 @@ func (d *Driver) Read(ctx context.Context) (driver.Document, error) {
 	if pair == nil {
 		return driver.Document{}, fmt.Errorf("%w: key %q", driver.ErrNotFound, d.key)
 	}
-	return driver.Document{Data: pair.Value, Revision: revisionOf(pair)}, nil
+	return documentOf(pair), nil
 }
 
-func revisionOf(pair *api.KVPair) string {
+func documentOf(pair *api.KVPair) driver.Document {
 	if pair == nil {
-		return driver.Absent
+		return driver.Document{Revision: driver.Absent}
 	}
-	return strconv.FormatUint(pair.ModifyIndex, 10)
+	return driver.Document{Data: pair.Value, Revision: strconv.FormatUint(pair.ModifyIndex, 10)}
 }
 
 // find asks one agent after another for the key, until one answers.
@@ -151,7 +151,7 @@ func (d *Driver) get(ctx context.Context, agent int64, after uint64) (pair *api.
 }
 
 // Watch follows the key with blocking queries.
-func (d *Driver) Watch(ctx context.Context, changed func()) error {
+func (d *Driver) Watch(ctx context.Context, changed func(driver.Change)) error {
 	return d.history.Watch(ctx, func(ctx context.Context) error {
 		agent := d.preferred.Load()
 		pace := rate.NewLimiter(rate.Every(querySpacing), queryBurst)
@@ -167,10 +167,11 @@ func (d *Driver) Watch(ctx context.Context, changed func()) error {
 			if err != nil {
 				return err
 			}
-			if index == 0 || revisionOf(pair) != revision {
-				changed()
+			doc := documentOf(pair)
+			if index == 0 || doc.Revision != revision {
+				changed(driver.Change{Document: doc, Replaced: revision})
 			}
-			index, revision = next, revisionOf(pair)
+			index, revision = next, doc.Revision
 		}
 	})
 }
@@ -194,7 +195,7 @@ func (d *Driver) checkAndSet(ctx context.Context, op operation, data []byte, ifR
 	if err != nil {
 		return fmt.Errorf("%w: %w", driver.ErrNotStored, err)
 	}
-	if revisionOf(current) != ifRevision {
+	if documentOf(current).Revision != ifRevision {
 		return driver.ErrConflict
 	}
 	pair := &api.KVPair{Key: d.key, Value: data} // index 0 creates

@@ -49,6 +49,14 @@ func (d Document) Digest() string {
 	return hex.EncodeToString(sum[:8])
 }
 
+// A Change is a watch's notice. The zero value, which is always right, has the
+// document read again. A watch that delivers documents in order can save that
+// read, by giving the new document and the revision that it replaced.
+type Change struct {
+	Document
+	Replaced string
+}
+
 // A Driver reads and watches one document. Its methods are called concurrently,
 // and return promptly once their context ends. No name or error holds a secret.
 type Driver interface {
@@ -69,7 +77,7 @@ type Driver interface {
 	// Watch returns when ctx ends, and as soon as it learns that the connection
 	// broke or the store lost history. It must not hide that by reconnecting: an
 	// unbroken watch is how a deletion is told from a store rebuilt empty.
-	Watch(ctx context.Context, changed func()) error
+	Watch(ctx context.Context, changed func(Change)) error
 
 	// Close releases what the driver made itself. It is called once.
 	Close() error

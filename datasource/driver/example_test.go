@@ -26,8 +26,8 @@ func (v variable) Read(context.Context) (driver.Document, error) {
 	return doc, nil
 }
 
-func (v variable) Watch(ctx context.Context, changed func()) error {
-	changed() // in place; with nothing to announce, polling finds the changes
+func (v variable) Watch(ctx context.Context, changed func(driver.Change)) error {
+	changed(driver.Change{}) // in place; with nothing to announce, polling finds the changes
 	<-ctx.Done()
 	return ctx.Err()
 }

@@ -17,6 +17,7 @@ import (
 	"strconv"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc"
@@ -75,7 +76,7 @@ func (d *Driver) Read(ctx context.Context) (doc driver.Document, err error) {
 		if len(reply.Kvs) == 0 {
 			return fmt.Errorf("%w: key %q", driver.ErrNotFound, d.key)
 		}
-		doc = driver.Document{Data: reply.Kvs[0].Value, Revision: strconv.FormatInt(reply.Kvs[0].ModRevision, 10)}
+		doc = documentOf(reply.Kvs[0])
 		return nil
 	})
 	return doc, err
@@ -117,7 +118,7 @@ func (d *Driver) commit(ctx context.Context, ifRevision string, op clientv3.Op) 
 // Watch follows the key from the present revision, so compaction cannot refuse it.
 // It opens a stream of its own, because the client's Watcher reconnects without
 // saying so and goes on using an expired token.
-func (d *Driver) Watch(ctx context.Context, changed func()) error {
+func (d *Driver) Watch(ctx context.Context, changed func(driver.Change)) error {
 	return d.history.Watch(ctx, func(ctx context.Context) error {
 		client, err := d.link.client()
 		if err != nil {
@@ -128,7 +129,7 @@ func (d *Driver) Watch(ctx context.Context, changed func()) error {
 		if err != nil {
 			return err
 		}
-		create := &pb.WatchRequest_CreateRequest{CreateRequest: &pb.WatchCreateRequest{Key: []byte(d.key)}}
+		create := &pb.WatchRequest_CreateRequest{CreateRequest: &pb.WatchCreateRequest{Key: []byte(d.key), PrevKv: true}}
 		if err := stream.Send(&pb.WatchRequest{RequestUnion: create}); err != nil {
 			return err
 		}
@@ -140,9 +141,24 @@ func (d *Driver) Watch(ctx context.Context, changed func()) error {
 			if reply.Canceled {
 				return fmt.Errorf("the server ended the watch: %q", reply.CancelReason)
 			}
-			changed()
+			changed(lastChange(reply.Events))
 		}
 	})
+}
+
+func lastChange(events []*mvccpb.Event) driver.Change {
+	if len(events) == 0 {
+		return driver.Change{}
+	}
+	last := events[len(events)-1]
+	if last.Type != mvccpb.PUT || last.PrevKv == nil {
+		return driver.Change{}
+	}
+	return driver.Change{Document: documentOf(last.Kv), Replaced: documentOf(last.PrevKv).Revision}
+}
+
+func documentOf(kv *mvccpb.KeyValue) driver.Document {
+	return driver.Document{Data: kv.Value, Revision: strconv.FormatInt(kv.ModRevision, 10)}
 }
 
 // call runs do with the client, and puts its error in the driver's terms.

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/fsnotify/fsnotify"
+
+	"github.com/sluice/sluice/datasource/driver"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 
 // Watch reports changes to the file. It watches directories, since a watch on a
 // file ends when another is renamed over it.
-func (d *Driver) Watch(ctx context.Context, changed func()) error {
+func (d *Driver) Watch(ctx context.Context, changed func(driver.Change)) error {
 	events, err := fsnotify.NewWatcher()
 	if err != nil {
 		return err
@@ -28,7 +30,7 @@ func (d *Driver) Watch(ctx context.Context, changed func()) error {
 
 	w := watch{driver: d, events: events}
 	w.look()
-	changed()
+	changed(driver.Change{})
 
 	timer := time.NewTimer(statInterval)
 	defer timer.Stop()
@@ -54,7 +56,7 @@ func (d *Driver) Watch(ctx context.Context, changed func()) error {
 			timer.Reset(min(quietPeriod, time.Until(settleBy)))
 		case <-timer.C:
 			if w.look() || named {
-				changed()
+				changed(driver.Change{})
 			}
 			settleBy, named = time.Time{}, false
 			timer.Reset(statInterval)

@@ -195,12 +195,12 @@ func (d *Driver) change(ctx context.Context, send func(*connection) (bool, error
 
 // Watch calls changed whenever the config may have changed. It returns when ctx
 // ends, or when the SDK replaces its connection.
-func (d *Driver) Watch(ctx context.Context, changed func()) error {
+func (d *Driver) Watch(ctx context.Context, changed func(driver.Change)) error {
 	c, err := d.session.connect(ctx)
 	if err != nil {
 		return d.session.explain(err)
 	}
-	return c.watch(ctx, d.key, changed)
+	return c.watch(ctx, d.key, func() { changed(driver.Change{}) })
 }
 
 // Close closes the client if the driver made it.
