@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/admin"
+	"github.com/sluice/sluice/cluster"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/datasource"
 )
@@ -18,6 +19,7 @@ import (
 type serviceFlags struct {
 	rules            []string
 	redis, namespace string
+	fleetSize        int
 	admin            adminFlags
 }
 
@@ -26,6 +28,7 @@ func (f *serviceFlags) register(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.rules, "rules", nil, "`SOURCE` of rules: a file, or a nacos://, etcd:// or consul:// URL (repeats)")
 	flags.StringVar(&f.redis, "redis", "", "`URL` of the Redis that holds rules in cluster mode across the fleet")
 	flags.StringVar(&f.namespace, "namespace", "", "`NAME` of the fleet that shares limits in Redis")
+	flags.IntVar(&f.fleetSize, "fleet-size", 1, "number of instances to assume if Redis is away at the start")
 	cmd.MarkFlagsRequiredTogether("redis", "namespace")
 	f.admin.register(cmd)
 }
@@ -34,6 +37,7 @@ func (f *serviceFlags) register(cmd *cobra.Command) {
 type service struct {
 	flags    *serviceFlags
 	log      *slog.Logger
+	cluster  *cluster.Cluster // nil without --redis
 	engine   *core.Engine
 	bindings []*datasource.Binding // in the order of --rules
 	admin    *adminServer
@@ -56,9 +60,17 @@ func (f *serviceFlags) start(ctx context.Context, log *slog.Logger, options ...c
 }
 
 // open is the first step of start: it joins the cluster and makes the engine.
-func (f *serviceFlags) open(_ context.Context, log *slog.Logger, options ...core.Option) (*service, error) {
+func (f *serviceFlags) open(ctx context.Context, log *slog.Logger, options ...core.Option) (*service, error) {
 	s := &service{flags: f, log: log}
 	options = append([]core.Option{core.WithLogger(log)}, options...)
+	if f.redis != "" {
+		var err error
+		if s.cluster, err = cluster.OpenWith(ctx, f.redis, f.namespace, cluster.Options{Logger: log, FleetSize: f.fleetSize}); err != nil {
+			return nil, err
+		}
+		s.own(s.cluster)
+		options = append(options, core.WithCluster(s.cluster))
+	}
 	s.engine = core.New(options...)
 	s.own(s.engine)
 	return s, nil
