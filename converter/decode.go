@@ -94,7 +94,7 @@ func (d *decoder) readDocument(top value) {
 	case bundle:
 		d.readBundle(top)
 	case top.is('['):
-		d.readList(slices.Collect(top.children()), d.kind)
+		d.readList(top.collect(), d.kind)
 	case top.is('{'):
 		d.readList([]value{top}, d.kind)
 	default:
@@ -138,7 +138,7 @@ func (d *decoder) readBundle(top value) {
 		case len(m) > 1 && d.kind != "" && formatOf(kind) != formatOf(d.kind):
 			d.fault(d.at(m), "the bundle has "+string(kind)+" rules, but the kind is "+string(d.kind), "give no kind for a bundle")
 		default:
-			d.readList(slices.Collect(m.children()), kind)
+			d.readList(m.collect(), kind)
 		}
 	}
 }

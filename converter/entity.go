@@ -105,7 +105,7 @@ func (d *decoder) agree(a, b value) bool {
 	case a.is('{') && b.is('{'):
 		return d.agreeObjects(a, b)
 	case a.is('[') && b.is('['):
-		return slices.EqualFunc(slices.Collect(a.children()), slices.Collect(b.children()), d.agree)
+		return slices.EqualFunc(a.collect(), b.collect(), d.agree)
 	case len(a) > 1 || len(b) > 1:
 		return false
 	case bytes.Equal(d.content(a), d.content(b)):

@@ -55,7 +55,10 @@ func (d *decoder) compareDocumentWithJava(top value, bundle bool) {
 func (d *decoder) compareRuleWithJava(rule typedRule) {
 	o := &d.rule.object
 	if d.rule.golang {
-		d.noteJavaOnce(d.at(o.value), "Java reads no threshold from sentinel-golang's dialect, and takes it as 0 or drops the rule")
+		d.noteJavaOnce(d.at(o.value), "Java finds no threshold in sentinel-golang's dialect, so it refuses every call or ignores the rule")
+		if m := o.find(mode.key); m != nil {
+			d.compareForeignField(rule, o, o.shape.field(mode.key), m)
+		}
 		return
 	}
 	if wrapped := o.value.member(entityKey); wrapped != nil && d.hidesFields(o, wrapped) {
@@ -117,7 +120,7 @@ func (d *decoder) compareObjectWithJava(rule typedRule, o *object) {
 
 func (d *decoder) comparePartsWithJava(rule typedRule, f *field, m value, into reflect.Value) {
 	compare := func(s *shape, v value, into reflect.Value) {
-		d.compareObjectWithJava(rule, &object{members: slices.Collect(v.children()), value: v, shape: s, into: into})
+		d.compareObjectWithJava(rule, &object{members: v.collect(), value: v, shape: s, into: into})
 	}
 	switch c := f.codec.(type) {
 	case nested:
@@ -134,7 +137,7 @@ func (d *decoder) compareForeignField(rule typedRule, o *object, f *field, m val
 	switch r, _ := rule.(*core.GatewayFlowRule); {
 	case f.key == mode.key:
 		if !o.shape.holdsDefault(f, o.into) {
-			d.noteJava(d.at(m), ignored+", and enforces the rule", "keep the rule in a document that Java does not read")
+			d.noteJava(d.at(m), ignored+": "+d.show(m)+", and enforces the rule", "keep the rule in a document that Java does not read")
 		}
 	case r != nil:
 		if r.Interval != gatewayDefaults.Interval {

@@ -66,8 +66,7 @@ func (d *decoder) readObject(o *object) (extra string) {
 	}
 	for i := range o.shape.fields {
 		if f := &o.shape.fields[i]; f.has(required) && o.find(f.key) == nil && !d.hasFailed(o.value, f.key) {
-			d.fail(o, f.key)
-			d.fault(place{o.value[0].start, f.name}, quote(f.name)+" is missing", "add it: "+f.about)
+			d.faultMissing(o, f)
 		}
 	}
 	if o.shape.finish != nil {
@@ -139,6 +138,15 @@ func (d *decoder) readOther(o *object, m value) {
 	d.kept = append(d.kept, keptMember{m[0].key, d.rawName(m), d.compact(m)})
 }
 
+func (d *decoder) faultMissing(o *object, f *field) {
+	d.fail(o, f.key)
+	if i := slices.IndexFunc(o.members, func(m value) bool { return m[0].key == f.key }); i >= 0 {
+		d.faultValue(o.members[i], f.about) // null
+		return
+	}
+	d.fault(place{o.value[0].start, f.name}, quote(f.name)+" is missing", "add "+f.about)
+}
+
 func (d *decoder) faultRef(m value) {
 	d.fault(d.at(m), quote(d.name(m))+` is a "$ref" link to a value elsewhere`,
 		"write the value out, or have the dashboard save without links (fastjson's DisableCircularReferenceDetect)")
@@ -192,11 +200,12 @@ func (d *decoder) keep(k key, text []byte) { d.kept = append(d.kept, keptMember{
 // takeExtra joins what was kept aside since d.kept had this length into a JSON
 // object: spellings in a fixed order, then other members in the document's.
 func (d *decoder) takeExtra(s *shape, from int) string {
-	kept := d.kept[from:]
+	written := s.family[0]
+	kept := slices.DeleteFunc(d.kept[from:], func(m keptMember) bool { return m.name == nil && written.byKey[m.key] == nil })
+	d.kept = d.kept[:from]
 	if len(kept) == 0 {
 		return ""
 	}
-	d.kept = d.kept[:from]
 	rank := func(m keptMember) key {
 		if m.name == nil {
 			return m.key
@@ -209,7 +218,7 @@ func (d *decoder) takeExtra(s *shape, from int) string {
 	for _, m := range kept {
 		extra = append(extra, ',')
 		if m.name == nil {
-			extra = append(append(append(extra, '"'), s.family[0].byKey[m.key].name...), '"')
+			extra = append(append(append(extra, '"'), written.byKey[m.key].name...), '"')
 		}
 		extra = append(append(append(extra, m.name...), ':'), m.text...)
 	}
@@ -255,10 +264,10 @@ func (d *decoder) locateIn(s *shape, v value, ms members, path string, item int)
 				inner.field = f.name + "." + inner.field
 				return inner
 			}
-			return d.locateIn(c.shape, m, slices.Collect(m.children()), rest[1:], item)
+			return d.locateIn(c.shape, m, m.collect(), rest[1:], item)
 		case list:
 			m = c.items(m)[item]
-			return d.locateIn(c.shape, m, slices.Collect(m.children()), rest[1:], item)
+			return d.locateIn(c.shape, m, m.collect(), rest[1:], item)
 		}
 	}
 	return site{place: place{v[0].start, path}}

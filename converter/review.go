@@ -126,8 +126,18 @@ func (d *decoder) reviewFlow(r *core.FlowRule) {
 		r.StatInterval.Seconds()/r.Count > 2*r.MaxQueueingTime.Seconds() {
 		d.doubtField("MaxQueueingTime", "is far shorter than the gap between calls, so hardly any call can queue", "raise it")
 	}
-	if r.ClusterMode && r.Behavior != core.Reject {
-		d.doubtField("Behavior", "has no effect on a shared limit, which only rejects", "set it to 0")
+	if r.ClusterMode {
+		d.reviewShared("Behavior", r.Behavior != core.Reject)
+		d.reviewShared("LimitApp", r.LimitApp != core.AllCallers)
+		d.reviewShared("Strategy", r.Strategy != core.Direct)
+		d.reviewShared("Memory.LowUsageCount", r.Memory != core.MemoryLimit{})
+	}
+}
+
+func (d *decoder) reviewShared(path string, set bool) {
+	if set {
+		d.doubtField(path, "has no effect on a shared limit, which counts every call and rejects the excess",
+			"put it in a second rule, not in cluster mode")
 	}
 }
 
@@ -188,6 +198,7 @@ func (d *decoder) reviewParam(r *core.ParamFlowRule) {
 	d.reviewUnusedCallers()
 	if r.Grade == core.Rate {
 		d.reviewBucket(r.Count, r.Behavior, r.Burst, r.MaxQueueingTime)
+		d.reviewShared("Behavior", r.ClusterMode && r.Behavior == core.Queue)
 	} else if d.rule.golang && d.rule.find(metricType.key) == nil {
 		d.doubtField("Grade", "is absent, so calls in flight are limited, not their rate", "add it")
 	}

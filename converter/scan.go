@@ -178,6 +178,10 @@ func mendSyntax(err error, rest []byte) string {
 		return "save the document as UTF-8"
 	case r == '\'':
 		return "use double quotes"
+	case r == '`':
+		return "remove the backquotes, such as a Markdown fence around the document"
+	case bytes.HasPrefix(rest, []byte("NaN")), bytes.HasPrefix(rest, []byte("Inf")):
+		return "use a finite number, since JSON has no NaN or Infinity"
 	case r == '#':
 		return "start a comment with //"
 	case bytes.HasPrefix(rest, []byte("/*")):

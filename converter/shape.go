@@ -58,7 +58,10 @@ func (f *field) in(typed reflect.Value) reflect.Value {
 	if f.index == nil {
 		return reflect.Value{}
 	}
-	return typed.FieldByIndex(f.index)
+	for _, i := range f.index {
+		typed = typed.Field(i)
+	}
+	return typed
 }
 
 // A shape is one way to spell a typed object: a rule in one dialect, or a part

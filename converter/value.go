@@ -5,6 +5,7 @@ import (
 	"iter"
 	"math"
 	"math/big"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -35,6 +36,15 @@ func (v value) children() iter.Seq[value] {
 			}
 		}
 	}
+}
+
+// collect returns the children as a slice.
+func (v value) collect() []value {
+	n := 0
+	for range v.children() {
+		n++
+	}
+	return slices.AppendSeq(make([]value, 0, n), v.children())
 }
 
 // member returns an object's member, unless it is absent or null.
@@ -95,17 +105,25 @@ func (s *scanner) boolean(v value) (b, ok bool) {
 
 // number reads a finite decimal number, in quotes or not.
 func (s *scanner) number(v value) (n float64, ok bool) {
-	if !v.is('0') && !v.is('"') {
+	switch {
+	case v.is('0'):
+		return parseFinite(string(s.raw(v)))
+	case v.is('"'):
+		return parseDecimal(s.string(v))
+	default:
 		return 0, false
 	}
-	return parseDecimal(string(s.content(v)))
 }
 
 func parseDecimal(text string) (n float64, ok bool) {
 	if strings.ContainsAny(text, "xX_nN") { // ParseFloat also takes hexadecimal, Inf and NaN
 		return 0, false
 	}
-	n, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+	return parseFinite(strings.TrimSpace(text))
+}
+
+func parseFinite(text string) (n float64, ok bool) {
+	n, err := strconv.ParseFloat(text, 64)
 	if n == 0 {
 		n = 0 // not -0
 	}

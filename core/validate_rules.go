@@ -239,15 +239,11 @@ func (c *checker) limit(count float64, grade Measure, behavior Behavior) {
 	c.known("Behavior", behavior <= WarmUpQueue)
 }
 
-// regex needs a pattern to compile both alone and anchored, as it is matched:
-// `a)(b` does only the second, and `\Qa` only the first.
+// regex parses a pattern, which is the only step of compiling that can fail.
 func (c *checker) regex(field, pattern string) {
-	for _, form := range [...]string{pattern, `^(?:` + pattern + `)$`} {
-		_, err := syntax.Parse(form, syntax.Perl)
-		if bad, ok := errors.AsType[*syntax.Error](err); ok {
-			c.conflict(field, "", fmt.Sprintf("a regex in Go's syntax (%s: %s)", bad.Code, quote(bad.Expr)))
-			return
-		}
+	_, err := syntax.Parse(pattern, syntax.Perl)
+	if bad, ok := errors.AsType[*syntax.Error](err); ok {
+		c.conflict(field, "", fmt.Sprintf("a regex in Go's syntax (%s: %s)", bad.Code, quote(bad.Expr)))
 	}
 }
 
