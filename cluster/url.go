@@ -54,6 +54,8 @@ func newClient(rawURL string) (redis.UniversalClient, error) {
 	}
 	sentinel := query.Has("master_name")
 	switch {
+	case sentinel && query.Get("master_name") == "":
+		return nil, errors.New("master_name is empty")
 	case sentinel && sharded:
 		return nil, errors.New("master_name is for Redis Sentinel and cluster=true for Redis Cluster; give one")
 	case !sentinel && !sharded && len(hosts) > 1:
@@ -122,9 +124,8 @@ func parseURL(rawURL string) (u *url.URL, hosts []string, err error) {
 	}
 	end := strings.IndexAny(rest+"/", "/?#")
 	start := strings.LastIndex(rest[:end], "@") + 1
-	path, _, _ := strings.Cut(rest[end:], "?")
-	// These are what is left of a password that a bare / or # has cut short.
-	mangled := strings.Contains(path, "@") || strings.Contains(rest, "#")
+	// A password with a bare /, ? or # would be read as a host, and shown in errors.
+	mangled := strings.ContainsAny(rest[end:], "@#")
 	for host := range strings.SplitSeq(rest[start:end], ",") {
 		u, err = url.Parse(scheme + "://" + rest[:start] + strings.TrimSpace(host) + rest[end:])
 		if err != nil || mangled || u.Hostname() == "" {

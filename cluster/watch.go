@@ -68,6 +68,14 @@ func (c *Cluster) connect(ctx context.Context) error {
 	if err == nil {
 		err = c.probe(ctx, l, home.key)
 	}
+	if err == nil && node == "" {
+		// Keys of many slots show up a Redis Cluster node taken for a single server.
+		requests := make([]ledger.Request, 16)
+		for i := range requests {
+			requests[i] = probeRequest(ledger.RuleKey(c.namespace, "flow", int64(i)))
+		}
+		_, err = c.exchange(ctx, requests)
+	}
 	if _, moved := redis.IsMovedError(err); moved {
 		err = fmt.Errorf("this Redis is a node of a Redis Cluster; add ?cluster=true to the URL: %w", err)
 	}
@@ -179,7 +187,7 @@ func (c *Cluster) revive(ctx context.Context, l *link, key string) {
 
 // probe runs the real script beside key, so it fails if a rule's request would.
 func (c *Cluster) probe(ctx context.Context, l *link, key string) error {
-	request := []ledger.Request{{Key: key + ":probe", Window: ledger.Window{Width: probeInterval, Buckets: 1}}}
+	request := []ledger.Request{probeRequest(key)}
 	try := func() (time.Duration, error) {
 		sent := c.now()
 		_, err := c.exchange(ctx, request)
@@ -204,6 +212,10 @@ func (c *Cluster) probe(ctx context.Context, l *link, key string) error {
 	}
 	l.measured(rtt)
 	return err
+}
+
+func probeRequest(key string) ledger.Request {
+	return ledger.Request{Key: key + ":probe", Window: ledger.Window{Width: probeInterval, Buckets: 1}}
 }
 
 func (c *Cluster) exchange(ctx context.Context, requests []ledger.Request) ([]ledger.Reply, error) {

@@ -43,20 +43,25 @@ func (s *Share) Allows(now time.Duration, n int64, size float64) bool {
 	case float64(n) <= size:
 		return float64(s.total+n) <= size
 	default:
-		// The first turn falls in the first window with a chance of size/n.
-		firstTurn := s.begun + time.Duration(s.phase*float64(s.cost(n, size))) - s.slice*shareSlices
-		return s.total == 0 && now >= firstTurn
+		// A turn in the first window may be taken at once, or a hot value that
+		// comes only once would never pass.
+		turn := s.firstTurn(n, size)
+		return s.total == 0 && (now >= turn || turn < s.begun+s.slice*shareSlices)
 	}
 }
 
 // Spend takes n tokens that Allows has allowed.
 func (s *Share) Spend(now time.Duration, n int64, size float64) {
 	if float64(n) > size {
-		s.paidUntil = now + s.cost(n, size)
+		s.paidUntil = max(now, s.firstTurn(n, size)) + s.cost(n, size)
 		return
 	}
 	s.spent[s.newest%int64(len(s.spent))] += n
 	s.total += n
+}
+
+func (s *Share) firstTurn(n int64, size float64) time.Duration {
+	return s.begun + time.Duration(s.phase*float64(s.cost(n, size)))
 }
 
 // cost is the time in which the share earns n tokens.

@@ -1,0 +1,163 @@
+package cluster
+
+import (
+	"bytes"
+	"log/slog"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/cluster/internal/ledger"
+	"github.com/sluice/sluice/core"
+)
+
+func burst(t *testing.T, b *Budget, calls int, values ...core.Value) (passed int) {
+	for range calls {
+		if b.Take(t.Context(), 1, values).OK {
+			passed++
+		}
+	}
+	return passed
+}
+
+func TestWindowOfARule(t *testing.T) {
+	const ms = time.Millisecond
+	for _, c := range []struct {
+		count   float64
+		window  time.Duration
+		samples int
+		want    ledger.Window
+	}{
+		{100, time.Second, 10, ledger.Window{Width: 100 * ms, Buckets: 10, Limit: 100}},
+		{2.9, time.Second, 1, ledger.Window{Width: time.Second, Buckets: 1, Limit: 2}},
+		{100, 200 * ms, 4, ledger.Window{Width: 50 * ms, Buckets: 4, Limit: 20}},
+		{0.29, 100 * time.Second, 10, ledger.Window{Width: 10 * time.Second, Buckets: 10, Limit: 29}},
+		{0, time.Second, 10, ledger.Window{Width: 100 * ms, Buckets: 10}},
+		{0.2, time.Second, 10, ledger.Window{Width: 500 * ms, Buckets: 10, Limit: 1}},
+		{1e-300, time.Second, 1, ledger.Window{Width: maxWindow, Buckets: 1, Limit: 1}},
+		{1e300, time.Second, 10, ledger.Window{Width: 100 * ms, Buckets: 10, Limit: maxLimit}},
+		{1, time.Hour, 3600, ledger.Window{Width: 36 * time.Second, Buckets: 101, Limit: 3600}},
+	} {
+		config := core.ClusterConfig{Global: true, Window: c.window, SampleCount: c.samples}
+		assert.Equal(t, c.want, newTerms(c.count, config).window(8), "%+v", c)
+	}
+}
+
+func TestBurstOnAnIdleInstanceGetsTheWholeLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, *seed, 2, nearby)
+		for i := range 60 {
+			limit := []int{7, 101, 1000, 30_000}[i%4]
+			rule := globalRule(float64(limit))
+			rule.Cluster.FlowID = int64(i + 1)
+			time.Sleep(7 * time.Millisecond)
+			assert.Equal(t, limit, burst(t, w.clusters[0].Flow(rule), 2*limit))
+		}
+	})
+}
+
+func TestRulesShareRoundTrips(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, *seed, 1, nearby)
+		load := w.load(200, 3*time.Second)
+		var before int64
+		var drivers sync.WaitGroup
+		for i := range 100 {
+			rule := globalRule(1000)
+			rule.Cluster.FlowID = int64(i + 1)
+			drivers.Go(func() { w.drive(load, rule) })
+		}
+		time.Sleep(load.Start + time.Second - w.clock())
+		before = w.roundTrips()
+		drivers.Wait()
+		assert.Less(t, w.roundTrips()-before, int64(2*20), "in two seconds, for 100 busy rules")
+
+		time.Sleep(2 * time.Second)
+		before = w.roundTrips()
+		time.Sleep(time.Minute)
+		assert.InDelta(t, 60, w.roundTrips()-before, 1, "an idle instance sends only heartbeats")
+	})
+}
+
+func TestLocalVerdictsDoNotAllocate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newWorld(t, *seed, 1, nearby).clusters[0]
+		hot := core.ParamFlowRule{Count: 1e9, Cluster: core.ClusterConfig{FlowID: 1, Global: true}}
+		spent := globalRule(200)
+		spent.Cluster.FlowID = 2
+		for name, call := range map[string]struct {
+			budget *Budget
+			values []core.Value
+		}{
+			"pass":       {c.Flow(globalRule(1e9)), nil},
+			"refusal":    {c.Flow(spent), nil},
+			"one value":  {c.Param(hot), []core.Value{core.ValueOf(7)}},
+			"two values": {c.Param(hot), []core.Value{core.ValueOf("a"), core.ValueOf(1.5)}},
+		} {
+			burst(t, call.budget, 5000, call.values...)
+			assert.Zero(t, testing.AllocsPerRun(1000, func() { call.budget.Take(t.Context(), 1, call.values) }), name)
+		}
+	})
+}
+
+func TestOutageAsOneInstanceSeesIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log bytes.Buffer
+		w := newWorld(t, *seed, 3, nearby)
+		c := w.add(nearby, Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+		global, average, lenient := globalRule(100), globalRule(100), globalRule(100)
+		average.Cluster.Global, lenient.Cluster.PassWhenDown = false, true
+		b := c.Flow(global)
+
+		w.setNetwork(conditions{silent: true})
+		began := time.Now()
+		assert.Equal(t, core.Grant{OK: true, Fallback: true}, b.Take(t.Context(), 1, nil))
+		assert.Equal(t, defaultTimeout, time.Since(began))
+
+		assert.InDelta(t, 22, burst(t, b, 500), 2, "the rest of a quarter")
+		assert.Equal(t, 100, burst(t, c.Flow(average), 500))
+		assert.Equal(t, 500, burst(t, c.Flow(lenient), 500))
+		hot := c.Param(core.ParamFlowRule{Count: 40, Cluster: global.Cluster, Capacity: 10})
+		assert.Equal(t, 10, burst(t, hot, 20, core.ValueOf("a"), core.ValueOf("b")))
+		for i := range 479 {
+			burst(t, hot, 1, core.ValueOf(i))
+			if i%8 == 0 {
+				_, decided := hot.TryTake(1, nil)
+				require.True(t, decided)
+				require.False(t, hot.Take(t.Context(), 1, []core.Value{core.ValueOf("a")}).OK, "a flood must not reset a hot value")
+			}
+		}
+		assert.LessOrEqual(t, hot.values.recent.Load().Size()+hot.values.older.Size(), 20)
+		assert.Equal(t, defaultTimeout, time.Since(began), "only the first call waits")
+
+		health := c.Health()
+		assert.False(t, health.Connected)
+		assert.EqualError(t, health.Err, "no answer within 40ms")
+		assert.Equal(t, 4, health.FleetSize)
+		assert.Equal(t, int64(2060), health.Fallbacks)
+		assert.Equal(t, began.Add(defaultTimeout), health.Since)
+
+		time.Sleep(time.Minute)
+		w.setNetwork(nearby)
+		time.Sleep(time.Second)
+		assert.Equal(t, core.Grant{OK: true, Remaining: 99}, b.Take(t.Context(), 1, nil))
+		require.NoError(t, c.Close())
+		assert.True(t, b.Take(t.Context(), 1, nil).Fallback, "a budget answers after Close")
+		assert.Equal(t, 1, strings.Count(log.String(), "Redis is away"))
+		assert.Equal(t, 1, strings.Count(log.String(), "Redis is back"))
+	})
+}
+
+func TestCrashedInstanceLeavesTheFleet(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, *seed, 3, nearby)
+		w.change(func() { w.paths[2].silent = true })
+		time.Sleep(memberTTL + heartbeat + time.Millisecond)
+		assert.Equal(t, 2, w.clusters[0].Health().FleetSize)
+	})
+}
