@@ -83,12 +83,18 @@ func (e *kindEditor[R]) save(ctx context.Context, engine *core.Engine, source *d
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.listed == nil { // the Dashboard's list is from before this process started
+	asked := e.listed != nil
+	if !asked { // the Dashboard's list, if any, is from before this process started
 		if _, err := e.listLocked(engine, source); err != nil {
 			return nil, err
 		}
 	}
 	kept, edits := e.compareLocked(posted)
+	// A rule added from the resource tree comes alone if the Dashboard has not
+	// listed the others, or has since listed another machine and forgotten them.
+	if len(posted) == 1 && len(kept) == 0 && (len(edits) > 1 || !asked) {
+		edits = []edit[R]{{posted: &posted[0]}}
+	}
 	if err := e.checkLocked(edits); err != nil || len(edits) == 0 {
 		return nil, err
 	}
@@ -150,8 +156,7 @@ func (e *kindEditor[R]) compareLocked(posted []R) (kept []listed[R], edits []edi
 
 // checkLocked refuses edits that may not be what their author meant.
 func (e *kindEditor[R]) checkLocked(edits []edit[R]) error {
-	// Each of the Dashboard's buttons changes one rule. But listing another
-	// machine empties its memory of this one, and the next list then lacks them all.
+	// Each of the Dashboard's buttons changes one rule, so no other can be missing.
 	if len(edits) > 1 && slices.ContainsFunc(edits, func(d edit[R]) bool { return d.posted == nil }) {
 		return errStaleList
 	}

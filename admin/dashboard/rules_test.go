@@ -112,6 +112,12 @@ func TestAnEditOfExceptionsKeepsTheirTypesAndUnknownFields(t *testing.T) {
 	}, page.stored()[0]["paramFlowItemList"])
 }
 
+func TestABreakerIsListedAsTheDashboardNeedsIt(t *testing.T) {
+	page := openRules(t, core.KindDegrade, `[{"resource":"db","grade":1,"count":0.5,"timeWindow":1,"retryTimeoutMs":250,"ticket":7}]`)
+	assert.JSONEq(t, `[{"resource":"db","limitApp":"default","grade":1,"count":0.5,"timeWindow":1,
+		"minRequestAmount":5,"slowRatioThreshold":1,"statIntervalMs":1000}]`, page.get("getRules?type=degrade"))
+}
+
 func TestAddAndDelete(t *testing.T) {
 	page := openRules(t, core.KindFlow, `[{"resource":"old","count":1,"clusterMode":true,"clusterConfig":{"flowId":2}}]`)
 	added := rule{"resource": "new", "count": 3.0, "clusterMode": true, "clusterConfig": rule{"flowId": 2}}
@@ -126,6 +132,18 @@ func TestAddAndDelete(t *testing.T) {
 
 	require.Equal(t, "success", page.save())
 	assert.Empty(t, page.stored())
+}
+
+func TestARuleAddedWithoutAListingDeletesNothing(t *testing.T) {
+	page := openRules(t, core.KindFlow, `[{"resource":"a","count":1}]`)
+	require.Equal(t, "success", page.save(rule{"resource": "a", "count": 2}), "never listed")
+	require.Len(t, page.stored(), 2)
+
+	page.list()
+	third, fourth := rule{"resource": "a", "count": 3}, rule{"resource": "b", "count": 4}
+	require.Equal(t, "success", page.save(third), "listed, and forgotten")
+	require.Equal(t, "success", page.save(third, fourth))
+	assert.Len(t, page.stored(), 4)
 }
 
 func TestAnEditKeepsWhatOthersPublishedMeanwhile(t *testing.T) {
@@ -152,8 +170,8 @@ func TestRefusedEditsChangeNothing(t *testing.T) {
 		"published in code":    func(r []rule) []rule { r[0]["count"] = 9; return r },
 		"does not write to":    func(r []rule) []rule { return r[1:] },
 		"does not show":        func(r []rule) []rule { r[1]["count"] = 9; return r },
-		"out of date":          func([]rule) []rule { return []rule{{"resource": "new", "count": 1}} },
-		"would drop rules":     func([]rule) []rule { return []rule{{"resource": "a", "count": 2}} },
+		"out of date":          func(r []rule) []rule { r[3]["resource"] = "new"; return r },
+		"would drop rules":     func(r []rule) []rule { return r[:2] },
 		"reload the page and ": func([]rule) []rule { return nil },
 	} {
 		page := openRules(t, core.KindFlow, document)

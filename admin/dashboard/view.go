@@ -5,6 +5,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/sluice/sluice/converter"
@@ -49,6 +50,9 @@ func (k kind[R]) show(rule R) (text json.RawMessage, shown R, err error) {
 	var list [1]object
 	if err := json.Unmarshal(data, &list); err != nil {
 		return nil, shown, err
+	}
+	if list[0]["limitApp"] == nil { // the Dashboard will not save a breaker without it
+		list[0]["limitApp"] = json.RawMessage(strconv.Quote(core.AllCallers))
 	}
 	list[0].keep(k.fields)
 	var exceptions []object
