@@ -22,6 +22,7 @@ func commands() []*cobra.Command {
 		newProxyCommand(),
 
 		// Share.
+		newTokenServerCommand(),
 
 		// Observe.
 		newStatusCommand(),
