@@ -90,14 +90,18 @@ func finishJavaException(d *decoder, o *object) {
 
 func finishGolangException(d *decoder, o *object) {
 	classes := [...]string{"long", "java.lang.String", "boolean", "double"}
+	var class string
+	if kind, _ := d.integer(o.find(valKind.key)); kind >= 0 && kind < int64(len(classes)) {
+		class = classes[kind]
+	}
 	v := o.find(valStr.key)
-	if kind, _ := d.integer(o.find(valKind.key)); v != nil && kind >= 0 && kind < int64(len(classes)) {
-		d.readExceptionValue(o, v, classes[kind])
-		if b, err := strconv.ParseBool(d.string(v)); err == nil && classes[kind] == "boolean" {
-			typed[core.ParamException](o).Value = core.ValueOf(b) // Go also takes 1 and t
-		} else if written := quoteJSON(d.string(v)); written != spellExceptionValue(o.pointer()) {
-			d.keep(exceptionValue.key, []byte(written))
-		}
+	if d.readExceptionValue(o, v, class); v == nil {
+		return
+	}
+	if b, err := strconv.ParseBool(d.string(v)); err == nil && class == "boolean" {
+		typed[core.ParamException](o).Value = core.ValueOf(b) // Go also takes 1 and t
+	} else if written := quoteJSON(d.string(v)); written != spellExceptionValue(o.pointer()) {
+		d.keep(exceptionValue.key, []byte(written))
 	}
 }
 

@@ -48,18 +48,18 @@ func (d *decoder) meant(s *shape, m value) (meant miss, known bool) {
 
 // checkSpelling refuses an unknown key that is a near miss of a field, since
 // ignoring it would change the rule unnoticed.
-func (d *decoder) checkSpelling(o *object, m value) {
+func (d *decoder) checkSpelling(o *object, m value) (near bool) {
 	meant, known := d.meant(o.shape, m)
 	if meant.field == nil || d.faults.full() {
 		if !known && d.warn != nil && o == &d.rule.object {
 			d.reviewUnknown(m)
 		}
-		return
+		return false
 	}
 	message, mend := quote(d.name(m))+" is not a field", "did you mean "+quote(meant.field.name)+"?"
 	if d.isDefault(meant, m) {
 		d.doubt(d.at(m), message+", and is ignored", mend)
-		return
+		return true
 	}
 	d.fault(d.at(m), message, mend)
 	for _, f := range o.shape.fields {
@@ -67,6 +67,7 @@ func (d *decoder) checkSpelling(o *object, m value) {
 			d.fail(o, f.key)
 		}
 	}
+	return true
 }
 
 // isDefault reports whether a value is the default of the field that was meant.

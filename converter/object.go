@@ -130,7 +130,9 @@ func (d *decoder) readOther(o *object, m value) {
 	case k < knownKeys && (m.is('n') || o.shape.inFamily.has(k) || k == entityKey):
 		return // absent, or without effect beside the other keys
 	case k >= knownKeys && !m.is('n'):
-		d.checkSpelling(o, m)
+		if d.checkSpelling(o, m) && d.rule.golang {
+			return // harmless only beside this dialect's defaults
+		}
 		fallthrough
 	default:
 		d.checkRepeats(m)

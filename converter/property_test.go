@@ -203,7 +203,7 @@ func checkDocument(t testing.TB, data []byte, kind core.Kind) (accepted bool) {
 	return true
 }
 
-// withoutExtras prints each rule's typed fields, with defaults filled in.
+// withoutExtras returns each rule's typed fields, with defaults filled in.
 func withoutExtras(rules core.Rules) (typed []core.Rule) {
 	for rule := range rules.All() {
 		switch r := rule.(type) {

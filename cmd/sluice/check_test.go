@@ -1,0 +1,59 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func inspect(t *testing.T, stdin string, args ...string) (code int, stdout, stderr string) {
+	t.Helper()
+	var out, notes strings.Builder
+	code = run(t.Context(), args, strings.NewReader(stdin), &out, &notes)
+	return code, out.String(), notes.String()
+}
+
+func TestCheckExplainsWarnsAndNotes(t *testing.T) {
+	code, stdout, stderr := inspect(t, `[{"resource":"/a/*","count":5,"mode":"off"}]`, "check", "-")
+	assert.Equal(t, exitOK, code)
+	assert.Equal(t, "standard input: 1 rule\n  flow rule 1: \"/a/*\" admits 5 calls a second (off)\n", stdout)
+	assert.Regexp(t, `^warning: standard input:1:3: .*no wildcard.*\nnote: standard input:1:31: .*Java ignores "mode".*\n$`, stderr)
+}
+
+func TestCheckGoesOnAfterABadSource(t *testing.T) {
+	dir := t.TempDir()
+	bad, missing := filepath.Join(dir, "bad.json"), filepath.Join(dir, "missing.json")
+	require.NoError(t, os.WriteFile(bad, []byte("[\n{\"resource\":\"a\",\"cuont\":5}]"), 0o600))
+
+	code, stdout, stderr := inspect(t, `[]`, "check", bad, missing, "-")
+	assert.Equal(t, exitFailure, code)
+	assert.Equal(t, "standard input: 0 rules\n", stdout)
+	assert.Contains(t, stderr, `bad.json:2:17: flow rule 1 ("a"): "cuont" is not a field; did you mean "count"?`)
+	assert.Contains(t, stderr, "missing.json")
+}
+
+func TestFmtIsStable(t *testing.T) {
+	code, first, _ := inspect(t, `{"resource":"a","threshold":3}`, "fmt", "--kind", "isolation", "-")
+	require.Equal(t, exitOK, code)
+	assert.Contains(t, first, "\"grade\": 0,\n    \"count\": 3,")
+	_, second, _ := inspect(t, first, "fmt", "-")
+	assert.Equal(t, first, second)
+}
+
+func TestFmtPrintsNothingOfABadDocument(t *testing.T) {
+	code, stdout, stderr := inspect(t, `[{"resource":"a","count":1},{"resource":"b"}]`, "fmt", "-")
+	assert.Equal(t, exitFailure, code)
+	assert.Empty(t, stdout)
+	assert.Contains(t, stderr, `"count" is missing`)
+}
+
+func TestCheckAndFmtRefuseWrongCalls(t *testing.T) {
+	for _, args := range [][]string{{"check"}, {"fmt", "a", "b"}, {"fmt", "--kind", "hotspot", "-"}, {"check", "zookeeper://127.0.0.1/a"}} {
+		code, _, _ := inspect(t, "[]", args...)
+		assert.Equal(t, exitUsage, code, args)
+	}
+}
