@@ -3,7 +3,7 @@ version: "2"
 run:
   timeout: 20m
   allow-parallel-runners: true
-  build-tags: [containers]
+  build-tags: [containers, soak]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused

@@ -1,16 +1,19 @@
 # docs/testing.md explains these targets and their variables.
 
+SHELL := bash -o pipefail
+
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION))
 
 MODULES := . bench
 BENCH ?= .
+COUNT ?= 3
 
 # The race detector needs cgo. The Nacos SDK races with itself when it connects,
 # so it alone is compiled without the detector.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race '-gcflags=github.com/nacos-group/nacos-sdk-go/v2/...=-race=false')
 
-.PHONY: test lint bench
+.PHONY: test lint bench bench-java soak
 
 test:
 	@export SLUICE_TEST_REPORT=$$(mktemp); status=0; \
@@ -24,8 +27,14 @@ test:
 lint:
 	@for module in $(MODULES); do \
 		echo "lint $$module"; \
-		(cd $$module && go vet ./... && $(GOLANGCI_LINT) run ./...) || exit 1; \
+		(cd $$module && go vet -tags containers,soak ./... && $(GOLANGCI_LINT) run ./...) || exit 1; \
 	done
 
 bench:
-	go -C bench test -run='^$$' -bench='$(BENCH)' -benchmem -timeout=2h ./...
+	go -C bench test -run='^$$' -bench='$(BENCH)' -benchmem -cpu=1,2 -count=$(COUNT) -timeout=3h ./... | go -C bench run ./ratios
+
+bench-java:
+	mvn -B -q -f bench/java verify
+
+soak:
+	go test -tags soak -v -count=1 -timeout=30m ./integration/soak
