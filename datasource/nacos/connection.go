@@ -152,5 +152,12 @@ func (c *connection) close() {
 	if listening {
 		time.Sleep(listenerSettles)
 	}
-	c.sdk.CloseClient()
+	if !c.down() {
+		c.sdk.CloseClient()
+		return
+	}
+	// An attempt to connect that is under way would undo the shutdown if it
+	// succeeded, so the client is closed for good once that has timed out.
+	c.rpc.Shutdown()
+	time.AfterFunc(requestTimeout+time.Second, c.sdk.CloseClient)
 }

@@ -20,7 +20,7 @@ var (
 	throttled  = regexp.MustCompile(`ConfigQueryRequest is limited|data being modified`)
 	conflicted = regexp.MustCompile(`(?i)md5 may have changed|duplicate (key|entry)|already exist`)
 	rolledBack = regexp.MustCompile(`(?i)lock could not be obtained|deadlock`)
-	denied     = regexp.MustCompile(`(?i)^Code: 40[13]\b|authorization failed|user (\S+ )?not found|unknown user|` +
+	denied     = regexp.MustCompile(`(?i)^Code: 40[13]\b|authorization failed|user not found|unknown user|` +
 		`token (expired|invalid)|(expired|invalid) token|invalid signature`)
 	tooLarge     = regexp.MustCompile(`invalid content, over|larger than max|exceeds maximum size`)
 	disconnected = regexp.MustCompile(`not connected|rpc error`)

@@ -101,17 +101,15 @@ func (l *login) fetch(target string, form url.Values) (token, error) {
 	}
 	defer resp.Body.Close()
 
-	reply, err := io.ReadAll(io.LimitReader(resp.Body, maxLoginReply))
-	var fresh token
-	switch {
-	case err != nil:
-		return token{}, fmt.Errorf("login at %s: %w", target, err)
-	case resp.StatusCode == http.StatusUnauthorized, resp.StatusCode == http.StatusForbidden,
-		resp.StatusCode == http.StatusInternalServerError && denied.Match(reply): // an unknown user, on Nacos 3
-		return token{}, fmt.Errorf("%w: Nacos refused the user name or password", driver.ErrDenied)
-	case resp.StatusCode != http.StatusOK:
+	switch resp.StatusCode {
+	case http.StatusOK:
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusInternalServerError: // the last is Nacos 3.1's way
+		return token{}, fmt.Errorf("%w: Nacos refused the user name or password (status %d)", driver.ErrDenied, resp.StatusCode)
+	default:
 		return token{}, fmt.Errorf("login at %s: status %d", target, resp.StatusCode)
-	case json.Unmarshal(reply, &fresh) != nil || fresh.Value == "":
+	}
+	var fresh token
+	if json.NewDecoder(io.LimitReader(resp.Body, maxLoginReply)).Decode(&fresh) != nil || fresh.Value == "" {
 		return token{}, fmt.Errorf("login at %s: the reply holds no token", target)
 	}
 	return fresh, nil

@@ -183,6 +183,8 @@ func (d *Driver) change(ctx context.Context, send func(*connection) (bool, error
 		case err == nil:
 			return nil
 		case rolledBack.MatchString(err.Error()) && pause(ctx, resendPause): // by the server's database
+		case denied.MatchString(err.Error()):
+			return fmt.Errorf("%w: %w", driver.ErrNotStored, d.session.explain(err))
 		case !conflicted.MatchString(err.Error()):
 			return d.session.explain(err)
 		case slowest < resendPause:

@@ -71,7 +71,7 @@ func open(_ context.Context, addr driver.Address) (driver.Driver, error) {
 	s := newSession(servers)
 	s.owned, s.login = true, newLogin(tlsConfig)
 	if security.Enabled {
-		s.where += " over TLS"
+		s.where += " over TLS (the SDK does not say if a certificate is at fault)"
 	}
 	s.open = func() (*config_client.ConfigClient, error) { return newSDKClient(config, servers, s.login) }
 	d.session = s

@@ -44,6 +44,10 @@ func (s store) test(t *testing.T) {
 	own := func(scenario func(*site), opts ...testserver.Option) func(*testing.T) {
 		return func(t *testing.T) { scenario(s.site(t, s.start(t, opts...))) }
 	}
+	auth := testserver.WithAuth()
+	if s.loginExpires {
+		auth = testserver.WithTokenTTL(tokenTTL)
+	}
 	t.Run("Driver", func(t *testing.T) {
 		datasourcetest.Run(t, func(t *testing.T) datasourcetest.Key { return s.site(t, server).key() })
 	})
@@ -58,7 +62,7 @@ func (s store) test(t *testing.T) {
 		"LostReply":             shared(lostReply),
 		"TooLarge":              shared(tooLarge),
 		"RestartRestoreAndWipe": own(restartRestoreAndWipe),
-		"Credentials":           own(credentials, testserver.WithTokenTTL(tokenTTL)),
+		"Credentials":           own(credentials, auth),
 		"MutualTLS":             own(mutualTLS, testserver.WithMutualTLS()),
 	})
 }

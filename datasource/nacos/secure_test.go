@@ -1,0 +1,110 @@
+package nacos_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/datasource"
+	"github.com/sluice/sluice/internal/testserver"
+)
+
+const tokenTTL = 14 * time.Second
+
+func TestSecuredServer(t *testing.T) {
+	testserver.SkipIfNacosSDKRaces(t)
+	t.Parallel()
+	run(t, testserver.Nacos(t, testserver.WithTokenTTL(tokenTTL), testserver.WithMutualTLS()), map[string]func(config){
+		"OutlivesItsToken":     outlivesItsToken,
+		"BadCredentials":       badCredentials,
+		"UserAddedLater":       userAddedLater,
+		"BadCertificates":      badCertificates,
+		"LoginFailureIsOutage": loginFailureIsOutage,
+	})
+}
+
+// as returns the config as seen with other credentials or certificates.
+func (c config) as(user, password string, certs *testserver.Certs) config {
+	c.Server = &testserver.Server{Addr: c.Server.Addr, User: user, Password: password, TLS: certs}
+	return c
+}
+
+func outlivesItsToken(c config) {
+	doc, src := c.seed(limit(1)), c.direct()
+	c.awaitStored(src, limit(1))
+	f := c.follow(src)
+	time.Sleep(tokenTTL + time.Second) // the server's clock can't be faked
+	c.eventually("a write", func() error {
+		_, err := src.Write(c.Context(), limit(2), doc.Revision)
+		return err
+	})
+	f.AwaitLimit(2)
+	f.WantLimits(1, 2)
+}
+
+func badCredentials(c config) {
+	const wrong = "wr0ng-s3cret"
+	c.seed(limit(1))
+	c.must(c.Server.AddNacosUser("powerless", wrong))
+	for name, other := range map[string]config{
+		"no credentials": c.as("", "", c.Server.TLS),
+		"wrong password": c.as(c.Server.User, wrong, c.Server.TLS),
+		"unknown user":   c.as("nobody", wrong, c.Server.TLS),
+		"no permission":  c.as("powerless", wrong, c.Server.TLS),
+	} {
+		src := other.direct()
+		c.eventually("a denial with "+name, func() error {
+			_, errRead := src.Read(c.Context())
+			_, errWrite := src.Write(c.Context(), limit(2), datasource.Absent)
+			both := errors.Join(errRead, errWrite, errors.New("(want both denied)"))
+			if strings.Contains(both.Error(), wrong) {
+				c.Fatalf("%s: the password shows in %q", name, both)
+			}
+			if !errors.Is(errRead, datasource.ErrDenied) || !errors.Is(errWrite, datasource.ErrDenied) {
+				return both
+			}
+			c.Logf("%s: %v", name, errRead)
+			return nil
+		})
+	}
+}
+
+func userAddedLater(c config) {
+	src := c.as("latecomer", "s3cret", c.Server.TLS).direct()
+	says := func(text string) func() error {
+		return func() error {
+			if _, err := src.Read(c.Context()); !strings.Contains(err.Error(), text) {
+				return err
+			}
+			return nil
+		}
+	}
+	c.eventually("a refused login", says("refused the user name"))
+	c.must(c.Server.AddNacosUser("latecomer", "s3cret"))
+	c.eventually("a login, and so a refusal for want of permission", says("authorization failed"))
+}
+
+func badCertificates(c config) {
+	c.seed(limit(1))
+	good, strange := c.Server.TLS, testserver.NewCerts(c.T)
+	for name, certs := range map[string]*testserver.Certs{
+		"no TLS":                nil,
+		"unknown server":        {CAFile: strange.CAFile, CertFile: good.CertFile, KeyFile: good.KeyFile},
+		"unknown client":        {CAFile: good.CAFile, CertFile: strange.CertFile, KeyFile: strange.KeyFile},
+		"no client certificate": {CAFile: good.CAFile},
+	} {
+		err := c.readError(c.as(c.Server.User, c.Server.Password, certs).direct())
+		c.Logf("%s: %v", name, err)
+		wantError(c.T, err, "cannot reach the gRPC port")
+	}
+}
+
+// The server refuses a client that could not log in, but not for its credentials.
+func loginFailureIsOutage(c config) {
+	err := c.readError(c.open(c.url(c.Server.Addr) + "&context-path=/elsewhere"))
+	wantError(c.T, err, "/elsewhere/", "status 404")
+	if errors.Is(err, datasource.ErrDenied) {
+		c.Errorf("%v counts as a denial", err)
+	}
+}
