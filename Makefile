@@ -13,12 +13,15 @@ COUNT ?= 3
 # so it alone is compiled without the detector.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race '-gcflags=github.com/nacos-group/nacos-sdk-go/v2/...=-race=false')
 
+# On Linux with a local Docker engine, servers run in containers of their official images.
+TAGS ?= $(shell test "$$(uname)" = Linux && test -S /var/run/docker.sock && docker info >/dev/null 2>&1 && echo containers)
+
 .PHONY: test lint bench bench-java soak
 
 test:
 	@export SLUICE_TEST_REPORT=$$(mktemp); status=0; \
 	for module in $(MODULES); do \
-		go -C $$module test $(RACE) -count=1 -timeout=30m ./... || status=1; \
+		go -C $$module test $(RACE) -tags="$(TAGS)" -count=1 -timeout=30m ./... || status=1; \
 	done; \
 	printf '\nReal servers:\n'; sort -u "$$SLUICE_TEST_REPORT"; rm "$$SLUICE_TEST_REPORT"; \
 	$(if $(RACE),,echo 'NOT RUN under the race detector, which needs a C compiler';) \

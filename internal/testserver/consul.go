@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-var consulProgram = &program{name: "Consul", install: fromConda("consul", "1.7.3")}
+var consulProgram = &program{name: "Consul", install: fromConda("consul", "1.7.3"), image: image{"consul:1.7.3", []string{"consul"}}}
 
 // Consul starts a Consul cluster of one server, with its data on disk. With
 // WithAuth it denies all by default, and Token may do anything.

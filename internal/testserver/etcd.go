@@ -15,9 +15,13 @@ import (
 const currentEtcdVersion = "v3.7.4"
 
 var (
-	etcdProgram        = &program{name: "etcd", install: fromConda("etcd", "3.4.16")}
-	currentEtcdProgram = &program{name: "current etcd", install: buildEtcd}
+	etcdProgram        = &program{name: "etcd", install: fromConda("etcd", "3.4.16"), image: etcdImage("v3.4.16")}
+	currentEtcdProgram = &program{name: "current etcd", install: buildEtcd, image: etcdImage(currentEtcdVersion)}
 )
+
+func etcdImage(version string) image {
+	return image{"quay.io/coreos/etcd:" + version, []string{"/usr/local/bin/etcd"}}
+}
 
 // WithCurrentEtcd runs a current release of etcd in place of the oldest that
 // Sluice supports. It takes minutes to compile, so outside CI the test is

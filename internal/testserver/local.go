@@ -16,17 +16,17 @@ const stopGrace = 20 * time.Second
 
 // localLauncher runs command, followed by each server's own arguments.
 func localLauncher(command []string) launcher {
-	return func(dir string, args []string) (process, error) {
-		output, err := os.OpenFile(logFile(dir), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	return func(s *Server) (process, error) {
+		output, err := os.OpenFile(s.logFile(), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 		if err != nil {
 			return nil, err
 		}
 		defer output.Close()
 
-		cmd := exec.Command(command[0], slices.Concat(command[1:], args)...)
-		cmd.Dir, cmd.Stdout, cmd.Stderr = dir, output, output
+		cmd := exec.Command(command[0], slices.Concat(command[1:], s.args)...)
+		cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, output, output
 		// ETCD_* and CONSUL_* variables meant for clients would configure the server.
-		cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir}
+		cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + s.dir}
 		dieWithParent(cmd)
 		if err := cmd.Start(); err != nil {
 			return nil, err

@@ -29,7 +29,14 @@ const (
 	jvmOptionsFile = "jvm.options"
 )
 
-var nacosProgram = &program{name: "Nacos", install: installNacos}
+var nacosProgram = &program{name: "Nacos", install: installNacos, image: image{
+	name: "nacos/nacos-server:v3.1.0",
+	// The image can't keep its Raft port on loopback, so it gets a network of its own.
+	command: []string{
+		"java", "@" + jvmOptionsFile, "-Dserver.address=0.0.0.0", "-Dnacos.remote.grpc.listen.ip=0.0.0.0",
+		"-jar", "/home/nacos/target/nacos-server.jar",
+	},
+}}
 
 //go:embed nacos
 var nacosSources embed.FS
@@ -45,6 +52,7 @@ func Nacos(tb testing.TB, opts ...Option) *Server {
 	o := collect(opts)
 	port := reservePorts(tb, nacosGRPCOffset, nacosRaftOffset)
 	s := newServer(tb, nacosProgram, port, o.certs(tb))
+	s.published = []int{port, port + 1, port + nacosGRPCOffset}
 	s.args = append([]string{"--spring.config.additional-location=file:conf/"}, o.args...)
 	// The first path is that of Nacos 3, the second that of Nacos 2.
 	s.ready = either(s.answers("/nacos/v3/admin/core/state/readiness"), s.answers("/nacos/v1/console/health/readiness"))
@@ -64,6 +72,7 @@ func Nacos(tb testing.TB, opts ...Option) *Server {
 		"--add-opens=java.base/java.lang=ALL-UNNAMED",
 		"--add-opens=java.base/java.lang.reflect=ALL-UNNAMED",
 		"--add-opens=java.base/java.util=ALL-UNNAMED",
+		"-Dderby.system.durability=test",
 		"-Dnacos.standalone=true -Dnacos.functionMode=config -Dnacos.deployment.type="+deployment,
 		"-Dnacos.server.ip="+loopback+" -Dnacos.remote.grpc.listen.ip="+loopback,
 		fmt.Sprintf("-Dnacos.home=%[1]q -Duser.home=%[1]q -Djava.io.tmpdir=%[1]q", s.dir)))
@@ -80,6 +89,8 @@ func nacosProperties(port int, o options, certs *Certs) []string {
 		"nacos.server.main.port=" + strconv.Itoa(port),
 		"nacos.console.port=" + strconv.Itoa(port+1),
 		"server.shutdown=immediate",
+		"db.pool.config.connectionTimeout=120000", // creating the database is slow on a busy machine
+		"server.error.include-message=ALWAYS",     // as in a release's own settings
 		"management.elastic.metrics.export.enabled=false",
 		"management.influx.metrics.export.enabled=false",
 		"nacos.core.auth.system.type=nacos",
@@ -118,6 +129,14 @@ func (s *Server) setsNacosPassword(path string) func(context.Context) error {
 		_, err := s.call(ctx, http.MethodPost, path, url.Values{"password": {s.Password}}.Encode())
 		return err
 	}
+}
+
+// NacosSDKGoroutines names the functions in which the Nacos SDK can leave a
+// goroutine blocked after its client is closed.
+var NacosSDKGoroutines = []string{
+	"gopkg.in/natefinch/lumberjack%2ev2.(*Logger).millRun",
+	"github.com/nacos-group/nacos-sdk-go/v2/clients/config_client.(*ConfigClient).asyncNotifyListenConfig.func1",
+	"github.com/nacos-group/nacos-sdk-go/v2/common/remote/rpc.(*RpcClient).notifyConnectionChange",
 }
 
 // SkipIfNacosSDKRaces skips a test of the Nacos SDK if the race detector would

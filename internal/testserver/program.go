@@ -21,10 +21,17 @@ type program struct {
 	name string
 	// install fetches the program unless it is at hand.
 	install func() (installation, error)
+	image   image
 
 	once      sync.Once
 	installed installation
 	err       error
+}
+
+// An image is a program's official container image.
+type image struct {
+	name    string
+	command []string
 }
 
 type installation struct {
@@ -33,7 +40,11 @@ type installation struct {
 }
 
 func (p *program) get() (installation, error) {
-	p.once.Do(func() { p.installed, p.err = p.install() })
+	p.once.Do(func() {
+		if p.installed, p.err = p.image.pull(); p.err != nil {
+			p.installed, p.err = p.install()
+		}
+	})
 	return p.installed, p.err
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-var redisProgram = &program{name: "Redis", install: fromConda("redis-server", "8.8")}
+var redisProgram = &program{name: "Redis", install: fromConda("redis-server", "8.8"), image: image{"redis:8.8", []string{"redis-server"}}}
 
 // SentinelMaster is the name under which RedisSentinel's sentinel knows the master.
 const SentinelMaster = "mymaster"

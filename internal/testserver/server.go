@@ -84,22 +84,22 @@ type Server struct {
 	TLS            *Certs // set by WithTLS
 	ConsoleURL     string // set by WithConsole
 
-	tb      testing.TB
-	program *program
-	launch  launcher
-	dir     string // holds the log, configuration files and dataDir
-	args    []string
-	ready   func(context.Context) error // succeeds once clients are served
-	setUp   func(context.Context) error // runs once on empty data; may be nil
+	tb        testing.TB
+	program   *program
+	launch    launcher
+	dir       string // holds the log, configuration files and dataDir
+	args      []string
+	published []int                       // ports to publish from a container; with none it shares the host's network
+	ready     func(context.Context) error // succeeds once clients are served
+	setUp     func(context.Context) error // runs once on empty data; may be nil
 
 	process process // nil while stopped
 	frozen  bool
 	isSetUp bool
 }
 
-// A launcher runs a program, as a local process or in a container, with the
-// host's network and with dir at its own path. Output goes to logFile(dir).
-type launcher func(dir string, args []string) (process, error)
+// A launcher runs a server in its directory, as a local process or in a container.
+type launcher func(*Server) (process, error)
 
 type process interface {
 	// stop returns once the process has ended.
@@ -116,7 +116,7 @@ func newServer(tb testing.TB, p *program, port int, certs *Certs) *Server {
 	return s
 }
 
-func logFile(dir string) string { return filepath.Join(dir, "server.log") }
+func (s *Server) logFile() string { return filepath.Join(s.dir, "server.log") }
 
 func (s *Server) dataDir() string { return filepath.Join(s.dir, "data") }
 
@@ -133,7 +133,7 @@ func StartAll(servers ...*Server) {
 		s.tb.Helper()
 		if s.process == nil {
 			s.check(os.MkdirAll(s.dataDir(), 0o700))
-			p, err := s.launch(s.dir, s.args)
+			p, err := s.launch(s)
 			s.check(err)
 			s.process = p
 		}
@@ -243,7 +243,7 @@ func (s *Server) await(try func(context.Context) error) {
 func (s *Server) check(err error) {
 	s.tb.Helper()
 	if err != nil {
-		output, _ := os.ReadFile(logFile(s.dir)) // there is none before the first start
+		output, _ := os.ReadFile(s.logFile()) // there is none before the first start
 		s.tb.Fatalf("%s at %s: %v\n%s", s.program.name, s.Addr, err, lastLines(output, 30))
 	}
 }
