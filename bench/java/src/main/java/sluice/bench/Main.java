@@ -1,6 +1,8 @@
 package sluice.bench;
 
 import java.io.File;
+import java.io.OutputStream;
+import java.io.PrintStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Comparator;
@@ -11,7 +13,6 @@ import org.openjdk.jmh.runner.Runner;
 import org.openjdk.jmh.runner.options.Options;
 import org.openjdk.jmh.runner.options.OptionsBuilder;
 import org.openjdk.jmh.runner.options.TimeValue;
-import org.openjdk.jmh.runner.options.VerboseMode;
 
 /**
  * Runs every case on one thread and on two, and prints the results as "go test -bench -cpu 1,2"
@@ -19,10 +20,12 @@ import org.openjdk.jmh.runner.options.VerboseMode;
  */
 public final class Main {
   public static void main(String[] args) throws Exception {
+    PrintStream results = System.out;
+    System.setOut(new PrintStream(OutputStream.nullOutputStream())); // JMH's progress and Sentinel's banner
     Path logs = Files.createTempDirectory("sentinel-bench");
     try {
       for (int threads = 1; threads <= 2; threads++) {
-        new Runner(options(threads, logs)).run().forEach(Main::print);
+        new Runner(options(threads, logs)).run().forEach(run -> print(results, run));
       }
     } finally {
       try (var files = Files.walk(logs)) {
@@ -37,16 +40,16 @@ public final class Main {
         .warmupIterations(4).warmupTime(TimeValue.seconds(1))
         .measurementIterations(5).measurementTime(TimeValue.seconds(1))
         .jvmArgsAppend("-Dcsp.sentinel.log.dir=" + logs, "-Duser.home=" + logs)
-        .shouldFailOnError(true).verbosity(VerboseMode.SILENT)
+        .shouldFailOnError(true)
         .build();
   }
 
-  private static void print(RunResult run) {
+  private static void print(PrintStream results, RunResult run) {
     int threads = run.getParams().getThreads();
     String name = "Benchmark" + run.getParams().getParam("name") + "/java-sentinel" + (threads > 1 ? "-" + threads : "");
     var perSecond = run.getPrimaryResult().getStatistics();
-    System.out.printf(Locale.ROOT, "%-50s %10d %8.1f ns/op %8.1f best-ns/op %8.1f worst-ns/op%n", name,
-        run.getAggregatedResult().getMetadata().getMeasurementOps(),
+    results.printf(Locale.ROOT, "%-50s %10d %8.1f ns/op %8.1f best-ns/op %8.1f worst-ns/op%n", name,
+        run.getBenchmarkResults().iterator().next().getMetadata().getMeasurementOps(),
         1e9 / perSecond.getMean(), 1e9 / perSecond.getMax(), 1e9 / perSecond.getMin());
   }
 }
