@@ -51,6 +51,9 @@ type Options struct {
 	Logger *slog.Logger
 }
 
+// patience bounds work that no call waits for, such as opening a connection.
+func (o Options) patience() time.Duration { return max(400*time.Millisecond, 2*o.Timeout) }
+
 // A store is where the ledgers are. Only the simulation has another than Redis.
 type store interface {
 	Exchange(context.Context, []ledger.Request) ([]ledger.Reply, error)
@@ -65,6 +68,7 @@ type Cluster struct {
 	store     store
 	namespace string
 	timeout   time.Duration
+	patience  time.Duration
 	logger    *slog.Logger
 	epoch     time.Time      // only the monotonic time since it is ever read
 	random    func() float64 // from 0 to 1
@@ -106,7 +110,7 @@ func Open(ctx context.Context, url, namespace string) (*Cluster, error) {
 
 // OpenWith is [Open] with options.
 func OpenWith(ctx context.Context, url, namespace string, opts Options) (*Cluster, error) {
-	client, err := newClient(url)
+	client, err := newClient(url, opts.patience())
 	if err != nil {
 		return nil, fmt.Errorf("cluster: Redis URL: %w", err)
 	}
@@ -130,7 +134,7 @@ func New(ctx context.Context, client redis.UniversalClient, namespace string, op
 	case nil:
 		return nil, errors.New("cluster: the Redis client is nil")
 	case *redis.Client:
-		client = typed.WithTimeout(c.patience())
+		client = typed.WithTimeout(c.patience)
 	case *redis.ClusterClient:
 		if !typed.Options().ContextTimeoutEnabled {
 			return nil, errors.New("cluster: set ContextTimeoutEnabled on the Redis Cluster client, or one silent node holds up recovery")
@@ -154,6 +158,7 @@ func newCluster(namespace string, opts Options) (*Cluster, error) {
 	c := &Cluster{
 		namespace: namespace,
 		timeout:   cmp.Or(opts.Timeout, defaultTimeout),
+		patience:  opts.patience(),
 		logger:    cmp.Or(opts.Logger, slog.Default()).With("namespace", namespace),
 		epoch:     time.Now(),
 		random:    rand.Float64,
@@ -239,6 +244,3 @@ func (c *Cluster) FlowBudget(rule core.FlowRule) core.Budget { return c.Flow(rul
 func (c *Cluster) ParamBudget(rule core.ParamFlowRule) core.Budget { return c.Param(rule) }
 
 func (c *Cluster) now() time.Duration { return time.Since(c.epoch) }
-
-// patience bounds work that no call waits for, such as opening a connection.
-func (c *Cluster) patience() time.Duration { return max(500*time.Millisecond, 2*c.timeout) }

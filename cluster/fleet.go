@@ -10,8 +10,13 @@ import (
 )
 
 const (
-	heartbeat  = time.Second
-	memberTTL  = 3500 * time.Millisecond
+	heartbeat = 500 * time.Millisecond
+	// memberTTL and a heartbeat fit in the 2 s after which the Java clients of a
+	// dead token server turn up at another, so they never count twice.
+	memberTTL = 1500 * time.Millisecond
+	// regroup is how long the others may take to come back after an outage.
+	regroup = 3 * time.Second
+
 	maxMembers = 1 << 14
 )
 
@@ -25,6 +30,7 @@ type fleet struct {
 	// One heartbeat at a time uses these.
 	sent      int           // the most members that Redis may hold for us
 	confirmed int           // how many it surely held
+	heardAt   time.Duration // of the last census
 	holdUntil time.Duration // until then, the fleet may grow but not shrink
 }
 
@@ -39,7 +45,7 @@ func (f *fleet) size() int64 { return f.others.Load() + f.members.Load() }
 
 // SetMembers says how many members of the fleet this process stands for, from
 // 0 to 16,384. That is 1 at first; a token server stands for its clients
-// instead. It does not wait: other instances learn of it within two seconds.
+// instead. It does not wait: other instances learn of it within a second.
 func (c *Cluster) SetMembers(n int) {
 	members := int64(min(max(n, 0), maxMembers))
 	if c.fleet.members.Swap(members) != members {
@@ -51,7 +57,7 @@ func (c *Cluster) SetMembers(n int) {
 func (c *Cluster) attend(ctx context.Context, members int) error {
 	f := &c.fleet
 	f.sent = max(f.sent, members)
-	ctx, cancel := context.WithTimeout(ctx, c.patience())
+	ctx, cancel := context.WithTimeout(ctx, c.patience)
 	defer cancel()
 	c.roundTrips.Add(1)
 	census, err := c.store.Attend(ctx, ledger.Presence{
@@ -61,16 +67,16 @@ func (c *Cluster) attend(ctx context.Context, members int) error {
 		return err
 	}
 
-	// A Redis that has forgotten us has forgotten the others too. To believe
-	// its count before they are back would make every share too large.
+	// A Redis that was away, or has forgotten us, may have forgotten the others.
+	// To believe its count before they are back would make every share too large.
 	now, others := c.now(), int64(census.Size-members)
-	if census.Joined > max(0, members-f.confirmed) {
-		f.holdUntil = now + memberTTL
+	if census.Joined > max(0, members-f.confirmed) || f.heardAt > 0 && now-f.heardAt > memberTTL-heartbeat {
+		f.holdUntil = now + regroup
 	}
 	if now >= f.holdUntil || others > f.others.Load() {
 		f.others.Store(others)
 	}
-	f.sent, f.confirmed = members, members
+	f.sent, f.confirmed, f.heardAt = members, members, now
 	return nil
 }
 

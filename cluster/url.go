@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/url"
 	"os"
@@ -20,7 +21,6 @@ import (
 // clientDefaults suit go-redis to a client that sends a few small pipelines at
 // a time, and has its own way of trying again. A URL may override them.
 var clientDefaults = map[string]string{
-	"dial_timeout":       time.Second.String(),
 	"dialer_retries":     "1",
 	"max_retries":        "-1",
 	"pool_size":          strconv.Itoa(maxLanes + 4),
@@ -31,7 +31,7 @@ var clientDefaults = map[string]string{
 
 // newClient makes a client without connecting. Its errors never quote the URL,
 // which may hold a password.
-func newClient(rawURL string) (redis.UniversalClient, error) {
+func newClient(rawURL string, patience time.Duration) (redis.UniversalClient, error) {
 	u, hosts, err := parseURL(strings.TrimSpace(rawURL))
 	if err != nil {
 		return nil, err
@@ -64,7 +64,10 @@ func newClient(rawURL string) (redis.UniversalClient, error) {
 		return nil, errors.New("a Redis Cluster has only database 0")
 	}
 
-	for name, value := range clientDefaults {
+	defaults := maps.Clone(clientDefaults)
+	// These also bound what go-redis does by itself, such as asking a silent node for the others.
+	defaults["dial_timeout"], defaults["read_timeout"] = (2 * patience).String(), patience.String()
+	for name, value := range defaults {
 		if !query.Has(name) {
 			query.Set(name, value)
 		}

@@ -3,6 +3,7 @@ package cluster
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
@@ -16,7 +17,7 @@ func TestURLNamesTheServers(t *testing.T) {
 		" REDIS://app:p%2Fw@[::1]:7000/3\r\n": {Addr: "[::1]:7000", Username: "app", Password: "p/w", DB: 3},
 		"redis://:a@b,c@[::1]/":               {Addr: "[::1]:6379", Password: "a@b,c"},
 	} {
-		client, err := newClient(url)
+		client, err := newClient(url, time.Second)
 		require.NoError(t, err, url)
 		got := client.(*redis.Client).Options()
 		assert.Equal(t, want, redis.Options{Addr: got.Addr, Username: got.Username, Password: got.Password, DB: got.DB})
@@ -24,7 +25,7 @@ func TestURLNamesTheServers(t *testing.T) {
 		require.NoError(t, client.Close())
 	}
 
-	client, err := newClient("redis://127.0.0.1:7000, 127.0.0.2,[::1]:7002?cluster=true")
+	client, err := newClient("redis://127.0.0.1:7000, 127.0.0.2,[::1]:7002?cluster=true", time.Second)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"127.0.0.1:7000", "127.0.0.2:6379", "[::1]:7002"}, client.(*redis.ClusterClient).Options().Addrs)
 	require.NoError(t, client.Close())
@@ -54,7 +55,7 @@ func TestBadURLIsExplainedWithoutItsPassword(t *testing.T) {
 
 		"redis://127.0.0.1?cluster=true&master_name=main": "give one",
 	} {
-		_, err := newClient(url)
+		_, err := newClient(url, time.Second)
 		require.ErrorContains(t, err, want, url)
 		assert.NotContains(t, err.Error(), "hunter2", url)
 	}

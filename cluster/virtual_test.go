@@ -80,7 +80,7 @@ func TestRulesShareRoundTrips(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		before = w.roundTrips()
 		time.Sleep(time.Minute)
-		assert.InDelta(t, 60, w.roundTrips()-before, 1, "an idle instance sends only heartbeats")
+		assert.InDelta(t, 120, w.roundTrips()-before, 1, "an idle instance sends only heartbeats")
 	})
 }
 

@@ -54,7 +54,7 @@ func (c *Cluster) rouse() {
 
 // connect makes the first attempt to reach Redis and join the fleet.
 func (c *Cluster) connect(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*c.patience())
+	ctx, cancel := context.WithTimeout(ctx, 2*c.patience)
 	defer cancel()
 	home := &c.fleet.route
 	node, err := c.store.Node(ctx, home.key)
@@ -135,7 +135,7 @@ func (c *Cluster) reroute(ctx context.Context) map[*link]string {
 	routes := slices.Collect(maps.Keys(c.routes))
 	c.mu.Unlock()
 
-	ctx, cancel := context.WithTimeout(ctx, c.patience())
+	ctx, cancel := context.WithTimeout(ctx, c.patience)
 	defer cancel()
 	nodes := make(map[*route]string, len(routes))
 	for _, r := range routes {
@@ -219,7 +219,7 @@ func probeRequest(key string) ledger.Request {
 }
 
 func (c *Cluster) exchange(ctx context.Context, requests []ledger.Request) ([]ledger.Reply, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.patience())
+	ctx, cancel := context.WithTimeout(ctx, c.patience)
 	defer cancel()
 	c.roundTrips.Add(1)
 	return c.store.Exchange(ctx, requests)

@@ -52,6 +52,7 @@ type Account struct {
 	tightUntil time.Duration         // until when the limit counts as used up
 	busySince  time.Duration         // the last request before the account was busy
 	lowWater   int64                 // with more in hand, no top-up is due
+	ample      bool                  // most of the limit was free at the last reply
 	leasing    int                   // requests for a lease on their way
 }
 

@@ -13,9 +13,10 @@ const (
 	// smallLimit is the most that a window can hold and still be too small to
 	// lease from: every token stranded in a lease would show.
 	smallLimit = 100
-	// busyCalls is how many calls a period make renewals cheaper than asking
-	// for each.
-	busyCalls = 2.5
+	// evenCalls is how many calls a period make renewals as cheap as asking for
+	// each. So small a lease often lapses, so it takes twice as many to start
+	// leasing from a limit that is not ample.
+	evenCalls = 1.25
 )
 
 // A Purpose is how far ahead a request looks.
@@ -159,6 +160,7 @@ func (a *Account) Apply(now time.Duration, call Call, reply ledger.Reply) (bucke
 	}
 
 	a.freshUntil = now + a.period + a.lead()
+	a.ample = reply.Room[0] > max(smallLimit, a.Window.Limit/2)
 	a.lowWater = 0
 	if call.Leasing {
 		a.lowWater = a.cover(a.lead())
@@ -202,7 +204,10 @@ func (a *Account) Low(now time.Duration) bool {
 func (a *Account) Surplus(now time.Duration) int64 { return a.Held(now) - a.lowWater }
 
 // Busy reports whether calls come often enough to be worth regular renewals.
-func (a *Account) Busy() bool { return a.demand.slow*a.period.Seconds() >= busyCalls }
+func (a *Account) Busy() bool {
+	calls := a.demand.slow * a.period.Seconds()
+	return calls >= 2*evenCalls || a.ample && calls >= evenCalls
+}
 
 // Owes reports whether the account has tokens that it may have to give back.
 func (a *Account) Owes() bool {

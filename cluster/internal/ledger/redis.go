@@ -84,8 +84,9 @@ func (r Redis) pipeline(ctx context.Context, cmds []redis.Cmder) error {
 
 func (r *Request) command(ctx context.Context, verb, script string) once {
 	width := r.Width.Milliseconds()
-	args := make([]any, 0, 10+5*len(r.Entries))
-	args = append(args, verb, script, 1, r.Key, width, r.Buckets, r.Limit, r.Need, r.Least, r.Leasing)
+	ttl := (r.Buckets + Span + 1) * width // until the furthest lease has left every window
+	args := make([]any, 0, 11+5*len(r.Entries))
+	args = append(args, verb, script, 1, r.Key, width, r.Buckets, r.Limit, r.Need, r.Least, r.Leasing, ttl)
 	for _, e := range r.Entries {
 		args = append(args, e.Bucket*width, e.Unused, e.Cleared, e.Want, e.Spare)
 	}

@@ -1,0 +1,192 @@
+package fleet
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/exec"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/sluice/sluice/cluster"
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/fleettest"
+)
+
+// instanceVariable holds the settings that make the test binary an instance.
+const instanceVariable = "SLUICE_TEST_INSTANCE"
+
+type settings struct {
+	URL, Namespace string
+	Timeout        time.Duration
+	Index, Size    int
+}
+
+// An order is a load on one rule. An instance runs a list of them together.
+type order struct {
+	FlowID, Limit int64
+	Load          fleettest.Load
+}
+
+type report struct {
+	Records    []fleettest.Record
+	RoundTrips int64
+}
+
+func TestMain(m *testing.M) {
+	logging.Disable()
+	if text := os.Getenv(instanceVariable); text != "" {
+		if err := serve(text); !errors.Is(err, io.EOF) {
+			fmt.Fprintln(os.Stderr, "instance:", err)
+			os.Exit(1)
+		}
+		return
+	}
+	goleak.VerifyTestMain(m)
+}
+
+// redisClock is the clock of a Redis on this machine.
+func redisClock() time.Duration { return time.Duration(time.Now().UnixNano()) }
+
+// serve is an instance's life: it reports on orders until its input ends.
+func serve(text string) error {
+	var s settings
+	if err := json.Unmarshal([]byte(text), &s); err != nil {
+		return err
+	}
+	ctx := context.Background()
+	c, err := cluster.OpenWith(ctx, s.URL, s.Namespace, cluster.Options{Timeout: s.Timeout, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+
+	for in, out := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout); ; {
+		var orders []order
+		if err := in.Decode(&orders); err != nil {
+			return err
+		}
+		for deadline := time.Now().Add(30 * time.Second); !c.Health().Connected || c.Health().FleetSize != s.Size; {
+			if time.Sleep(10 * time.Millisecond); time.Now().After(deadline) {
+				return fmt.Errorf("no fleet of %d: %+v", s.Size, c.Health())
+			}
+		}
+		r := report{Records: make([]fleettest.Record, len(orders)), RoundTrips: c.Health().RoundTrips}
+		var drivers sync.WaitGroup
+		for i, o := range orders {
+			drivers.Go(func() {
+				b := c.Flow(core.FlowRule{Count: float64(o.Limit), Cluster: core.ClusterConfig{FlowID: o.FlowID, Global: true}})
+				defer b.Release()
+				r.Records[i] = o.Load.Drive(ctx, s.Index, redisClock, b)
+			})
+		}
+		drivers.Wait()
+		r.RoundTrips = c.Health().RoundTrips - r.RoundTrips
+		if err := out.Encode(r); err != nil {
+			return err
+		}
+	}
+}
+
+// A fleet is the processes of one namespace.
+type fleet struct {
+	t      *testing.T
+	orders []*json.Encoder
+	report []*json.Decoder
+}
+
+var lastID atomic.Int64
+
+// patient is a timeout that keeps a busy machine from looking like an outage.
+const patient = 2 * time.Second
+
+func startFleet(t *testing.T, url string, size int, timeout time.Duration) *fleet {
+	f, namespace := &fleet{t: t}, fmt.Sprint("fleet-", lastID.Add(1))
+	for i := range size {
+		text, err := json.Marshal(settings{URL: url, Namespace: namespace, Timeout: timeout, Index: i, Size: size})
+		require.NoError(t, err)
+		cmd := exec.Command(os.Args[0])
+		cmd.Env = append(os.Environ(), instanceVariable+"="+string(text), "GORACE=atexit_sleep_ms=0")
+		cmd.Stderr = os.Stderr
+		in, err := cmd.StdinPipe()
+		require.NoError(t, err)
+		out, err := cmd.StdoutPipe()
+		require.NoError(t, err)
+		require.NoError(t, cmd.Start())
+		t.Cleanup(func() { require.NoError(t, errors.Join(in.Close(), out.Close(), cmd.Wait())) })
+		f.orders, f.report = append(f.orders, json.NewEncoder(in)), append(f.report, json.NewDecoder(out))
+	}
+	return f
+}
+
+// begin waits for the instances to know of each other, then starts a pattern
+// on a fresh rule for each limit. The function it returns waits for the end.
+func (f *fleet) begin(pattern fleettest.Pattern, length time.Duration, limits ...int64) (start time.Duration, end func() (runs []fleettest.Run, roundTrips int64)) {
+	f.send(nil)
+	f.collect(nil)
+
+	const bucket = 100 * time.Millisecond
+	start = redisClock().Truncate(bucket) + 3*bucket
+	orders := make([]order, len(limits))
+	for i, limit := range limits {
+		id := lastID.Add(1)
+		load := fleettest.Load{Start: start, End: start + length, Instances: len(f.orders), Bucket: bucket, Seed: uint64(id)}
+		orders[i] = order{FlowID: id, Limit: limit, Load: pattern.Shape(load, limit)}
+	}
+	f.send(orders)
+	return start, func() ([]fleettest.Run, int64) { return f.collect(orders) }
+}
+
+func (f *fleet) send(orders []order) {
+	for _, out := range f.orders {
+		require.NoError(f.t, out.Encode(orders))
+	}
+}
+
+func (f *fleet) collect(orders []order) (runs []fleettest.Run, roundTrips int64) {
+	for _, o := range orders {
+		runs = append(runs, fleettest.Run{Load: o.Load, Limit: o.Limit})
+	}
+	for _, in := range f.report {
+		var r report
+		require.NoError(f.t, in.Decode(&r))
+		roundTrips += r.RoundTrips
+		for i, record := range r.Records {
+			runs[i].Records = append(runs[i].Records, record)
+		}
+	}
+	return runs, roundTrips
+}
+
+// calm is the longest stall of the machine under which timing can be judged.
+const calm = 8 * time.Millisecond
+
+// judgeService gives an attempt three tries at the bounds that depend on timing.
+// Limits are not among them: an attempt checks those itself, every time. If the
+// machine stalled in each try, the timing is left to the simulation.
+func judgeService(t *testing.T, attempt func() (runs []fleettest.Run, missed error)) {
+	t.Helper()
+	var missedWhileCalm error
+	for range 3 {
+		runs, missed := attempt()
+		if missed == nil {
+			return
+		}
+		stall := runs[len(runs)-1].Fleet().Stall // the heaviest load looks at the clock most often
+		if t.Logf("with stalls of up to %v: %v", stall, missed); stall <= calm {
+			missedWhileCalm = missed
+		}
+	}
+	require.NoError(t, missedWhileCalm)
+	t.Skip("the limits held, but the machine is too busy to judge timing")
+}
