@@ -43,8 +43,11 @@ func credentials(t *site) {
 		if strings.Contains(f.Log(), "level=WARN") {
 			t.Error("an expired token showed as trouble")
 		}
-		t.publish(1)
-		f.AwaitLimit(1)
+		link.Cut() // the next watch needs a new token too
+		f.AwaitHealth(datasource.Unreachable)
+		link.Heal()
+		f.AwaitHealth(datasource.OK)
+		t.watchBrings(f, 1)
 	}
 	t.must(f.Close())
 

@@ -86,11 +86,11 @@ func consulSnapshotRestore(t *site) {
 	restoreEmpty := snapshot()
 	t.publish(1)
 	restoreFirst := snapshot()
-	f := t.follow(2)
+	f, unpolled := t.follow(2), t.follow(2, datasource.WithPollInterval(time.Hour))
 
 	restoreFirst()
 	t.recovers(f, 1)
-	t.publish(3)
+	t.watchBrings(unpolled, 3)
 	t.recovers(f, 3)
 	awaitReads(f, 2)
 	restoreEmpty()

@@ -93,8 +93,7 @@ func etcdCompaction(t *site) {
 	compact()
 	link.Heal()
 	t.recovers(f, 3)
-	t.publish(4)
-	t.recovers(f, 4)
+	t.watchBrings(f, 4)
 
 	// A deletion at the very revision of a compaction is one that a resumed watch misses.
 	link.Cut()

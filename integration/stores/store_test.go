@@ -206,6 +206,14 @@ func (t *site) recovers(f *datasourcetest.Follower, n int) {
 	}
 }
 
+// watchBrings checks that a binding which does not poll hears of Limit(n).
+func (t *site) watchBrings(f *datasourcetest.Follower, n int) {
+	t.Helper()
+	f.Await("quiet", func(s datasource.Status) bool { return time.Since(s.CheckedAt) > 1500*time.Millisecond })
+	t.publish(n)
+	t.recovers(f, n)
+}
+
 // awaitReads waits until the binding has read the store n more times.
 func awaitReads(f *datasourcetest.Follower, n int) (status datasource.Status) {
 	for status = f.Status(); n > 0; n-- {
