@@ -75,3 +75,12 @@ func TestSourcesCannotClaimOneFlowID(t *testing.T) {
 	equal(t, "the same rule", r.Load("second", flows(shared("a", 1))), nil)
 	equal(t, "budgets", j.budgets.Load(), 1)
 }
+
+func TestACancelledWaitForTheClusterIsNoBlock(t *testing.T) {
+	r := newRig(t, flows(shared("a", 1)), core.WithCluster(new(jar)))
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := r.Enter(ctx, "a")
+	equal(t, "error", err, context.Canceled)
+	equal(t, "blocked", r.stats("a").Blocked(), 0)
+}

@@ -76,7 +76,7 @@ type call struct {
 	from, via    *branch // the origin's and the entrance's
 	holds        [counters]meter.Hold
 	locked, sure bool // whether the holds are taken, and must be exact
-	wait         int64
+	err          error
 	extra        *extra
 }
 
@@ -110,7 +110,8 @@ const (
 	passed  = outcome(meter.Fits)
 	refused = outcome(meter.Over)
 	unsure  = outcome(meter.Unsure) // run it again under exact holds
-	delayed = unsure + 1            // go on after call.wait
+	delayed = unsure + 1            // passed after a wait
+	ended   = unsure + 2            // the context did, with call.err
 )
 
 func (c *call) run(entry *Entry, options []CallOption) error {
@@ -159,10 +160,9 @@ func (c *call) decide(p *plan, options []CallOption) error {
 				return s.refusal
 			}
 		case delayed:
-			if err := c.pause(); err != nil {
-				return err
-			}
 			first = i + 1
+		case ended:
+			return c.err
 		case passed:
 		}
 		done = max(done, i+1)
@@ -202,23 +202,28 @@ func verdict(ok bool) outcome {
 func (c *call) checkBudget(r *rule, values []Value) outcome {
 	r.noteMatch()
 	c.unlock()
-	return verdict(r.budget.Take(c.ctx, c.n, values).OK)
+	if r.budget.Take(c.ctx, c.n, values).OK {
+		return passed
+	}
+	if r.mode == Enforce {
+		if c.err = c.ctx.Err(); c.err != nil {
+			return ended
+		}
+	}
+	return refused
 }
 
-// delay is the outcome of a step that wants the call to wait.
+// delay makes the call wait, with no hold taken.
 func (c *call) delay(s *step, wait int64) outcome {
 	if wait == 0 || s.shadow {
 		return passed
 	}
-	c.wait = wait
-	return delayed
-}
-
-func (c *call) pause() error {
 	c.unlock()
-	err := c.engine.sleep(c.ctx, time.Duration(c.wait))
+	if c.err = c.engine.sleep(c.ctx, time.Duration(wait)); c.err != nil {
+		return ended
+	}
 	c.now = c.engine.now()
-	return err
+	return delayed
 }
 
 // refuse counts a step's refusal, and reports whether it stands.

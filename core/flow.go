@@ -60,36 +60,38 @@ func (c *call) checkFlow(s *step) outcome {
 		}
 	}
 	s.rule.noteMatch()
-	if !r.relatesAway(c.res.name) {
-		return c.limitFlow(s, h)
+	var (
+		result outcome
+		wait   int64
+	)
+	if r.relatesAway(c.res.name) {
+		result, wait = c.limitRelated(s)
+	} else {
+		result, wait = c.limitFlow(s, h)
 	}
+	if result != passed {
+		return result
+	}
+	return c.delay(s, wait)
+}
 
-	related, ok := c.engine.resources.Find(r.RefResource)
+func (c *call) limitRelated(s *step) (result outcome, wait int64) {
+	related, ok := c.engine.resources.Find(s.rule.flow.RefResource)
 	if !ok {
-		return passed
+		return passed, 0
 	}
 	c.unlock() // two resources may relate to each other
-	if c.sure {
-		h = related.meter.LockExact(c.now)
-	} else {
-		h = related.meter.Lock(c.now)
-	}
+	h := c.lockMeter(&related.meter)
 	defer h.Unlock()
 	return c.limitFlow(s, h)
 }
 
 // limitFlow applies a flow rule to the meter that it reads.
-func (c *call) limitFlow(s *step, h meter.Hold) outcome {
+func (c *call) limitFlow(s *step, h meter.Hold) (result outcome, wait int64) {
 	r := s.rule.flow
 	count := r.Count
 	if r.Memory != (MemoryLimit{}) {
 		count = r.Memory.countAt(c.engine.readHost().Memory)
-	}
-	if count == 0 {
-		return refused
-	}
-	if r.Grade == InFlight {
-		return outcome(h.InFlight(c.n, whole(count)))
 	}
 	if s.warmUp != nil {
 		warm := max(1, s.warmUp.Rate(c.now, h.PrevSecond())*r.StatInterval.Seconds())
@@ -97,23 +99,23 @@ func (c *call) limitFlow(s *step, h meter.Hold) outcome {
 			count = warm
 		}
 	}
-	if !r.queues() {
-		// Other calls are what a related resource's counter counts.
-		return c.limitRate(s, h, count, r.StatInterval, s.shadow && !r.relatesAway(c.res.name))
-	}
-
-	if c.n == 0 {
-		return passed
+	switch {
+	case count == 0:
+		return refused, 0
+	case r.Grade == InFlight:
+		return outcome(h.InFlight(c.n, whole(count))), 0
+	case !r.queues():
+		// A related resource's counter is not swollen by this rule's calls.
+		return c.limitRate(s, h, count, r.StatInterval, s.shadow && !r.relatesAway(c.res.name)), 0
+	case c.n == 0:
+		return passed, 0
 	}
 	cost := pace.SteadyCost(c.n, count, r.StatInterval)
 	if s.warmUp != nil {
 		cost = pace.Rounded(float64(c.n) / count * float64(r.StatInterval.Milliseconds()))
 	}
 	wait, ok := s.queue.Join(c.now, cost, int64(r.MaxQueueingTime))
-	if !ok {
-		return refused
-	}
-	return c.delay(s, wait)
+	return verdict(ok), wait
 }
 
 // limitRate refuses a call that would bring a period's passes over count. A

@@ -58,12 +58,15 @@ func (c *call) tryLock() bool {
 }
 
 func (c *call) hold(which counter, m *meter.Meter) bool {
-	if c.sure {
-		c.holds[which] = m.LockExact(c.now)
-	} else {
-		c.holds[which] = m.Lock(c.now)
-	}
+	c.holds[which] = c.lockMeter(m)
 	return !c.holds[which].Retired()
+}
+
+func (c *call) lockMeter(m *meter.Meter) meter.Hold {
+	if c.sure {
+		return m.LockExact(c.now)
+	}
+	return m.Lock(c.now)
 }
 
 func (c *call) unlock() {

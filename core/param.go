@@ -104,26 +104,22 @@ func (c *call) limitValues(s *step, values []Value, slot uint64) outcome {
 	if r.grade == InFlight {
 		return c.limitHeld(r.hot, values, slot)
 	}
-	wait, ok := r.take(c.res, values, c.now, c.n)
-	if !ok {
-		return refused
+	result := passed
+	for i := 0; i < len(values) && result != ended; i++ {
+		wait, ok := r.take(c.res, &values[i], c.now, c.n)
+		if !ok {
+			return refused
+		}
+		result = max(result, c.delay(s, wait))
 	}
-	return c.delay(s, wait)
+	return result
 }
 
-// take charges n to each value in turn. Each waits after the one before it.
-func (r *rule) take(res *resource, values []Value, now, n int64) (waited int64, ok bool) {
-	for i := range values {
-		r.noteMatch()
-		hash := values[i].hash(res.engine.seed)
-		count, named := r.hot.limit(hash)
-		wait, ok := r.hot.limiter.Take(hash+res.hash*oddMultiplier, named && r.pattern == nil, now+waited, n, count)
-		if !ok {
-			return 0, false
-		}
-		waited += wait
-	}
-	return waited, true
+// take charges n to one value, and returns how long the call must wait.
+func (r *rule) take(res *resource, v *Value, now, n int64) (wait int64, ok bool) {
+	hash := v.hash(res.engine.seed)
+	count, named := r.hot.limit(hash)
+	return r.hot.limiter.Take(hash+res.hash*oddMultiplier, named && r.pattern == nil, now, n, count)
 }
 
 // oddMultiplier keeps a sum of two hashes from being symmetric in them.

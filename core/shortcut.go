@@ -89,8 +89,13 @@ func (res *resource) tryShortcut(entry *Entry, options []CallOption) (decided bo
 // drawFor takes a token for each value of the rule's argument.
 func (r *rule) drawFor(res *resource, options []CallOption, now int64) bool {
 	values, _ := r.hot.pick(options, res.engine.seed)
-	_, ok := r.take(res, values, now, 1)
-	return ok
+	for i := range values {
+		r.noteMatch()
+		if _, ok := r.take(res, &values[i], now, 1); !ok {
+			return false
+		}
+	}
+	return true
 }
 
 func (p *plan) breakersClosed() bool {

@@ -6,13 +6,18 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/converter"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/internal/replay"
 )
 
 func newReplayCommand() *cobra.Command {
+	var (
+		source string
+		kind   kindFlag
+	)
 	cmd := &cobra.Command{
-		Use:   "replay TRACE",
+		Use:   "replay [--rules SOURCE] TRACE",
 		Short: "Try rules on a trace of calls, on a virtual clock",
 		Long: `Try rules on a trace of calls, on a virtual clock.
 
@@ -24,9 +29,20 @@ milliseconds from the start:
   {"t":9,"host":{"load":3.5,"cpu":0.8}}
 
 Each call gives one line: "pass", "wait MS" or "block KIND".`,
-		Example: `  sluice replay trace.jsonl | sort | uniq -c`,
-		Args:    cobra.ExactArgs(1),
+		Example: `  sluice replay trace.jsonl
+  sluice replay --rules draft.json calls.jsonl | sort | uniq -c`,
+		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			var base core.Rules
+			if source != "" {
+				in, err := readInput(cmd, source, kind)
+				if err != nil {
+					return err
+				}
+				if base, err = converter.Decode(in.Data, converter.WithKind(in.kind), converter.WithSource(in.name)); err != nil {
+					return err
+				}
+			}
 			trace, name := cmd.InOrStdin(), "standard input"
 			if args[0] != "-" {
 				file, err := os.Open(args[0])
@@ -36,11 +52,13 @@ Each call gives one line: "pass", "wait MS" or "block KIND".`,
 				defer file.Close()
 				trace, name = file, args[0]
 			}
-			if err := replay.Run(cmd.Context(), trace, core.Rules{}, cmd.OutOrStdout()); err != nil {
+			if err := replay.Run(cmd.Context(), trace, base, cmd.OutOrStdout()); err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
 			return nil
 		},
 	}
+	cmd.Flags().StringVar(&source, "rules", "", "`SOURCE` of rules to keep in force throughout")
+	kind.register(cmd)
 	return cmd
 }

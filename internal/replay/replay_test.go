@@ -96,3 +96,25 @@ func FuzzRun(f *testing.F) {
 		}
 	})
 }
+
+// The second element is looked at only once the first has had its wait.
+func TestListElementsQueueInTurn(t *testing.T) {
+	got, err := play(t, `{"t":0,"load":"param-flow","rules":[{"resource":"a","paramIdx":0,"count":10,"controlBehavior":2,"maxQueueingTimeMs":500}]}
+		{"t":0,"call":"a","args":["x"]}
+		{"t":0,"call":"a","args":[["x","y"]]}
+		{"t":50,"call":"a","args":["y"]}`)
+	if want := "pass\nwait 150\npass\n"; err != nil || got != want {
+		t.Errorf("got %q, %v; want %q", got, err, want)
+	}
+}
+
+func TestAWaitingCallHoldsUpNoOtherResource(t *testing.T) {
+	got, err := play(t, `{"t":0,"load":"flow","rules":[{"resource":"a","count":10,"controlBehavior":2,"strategy":1,"refResource":"b"}]}
+		{"t":0,"call":"b"}
+		{"t":0,"call":"a"}
+		{"t":0,"call":"a"}
+		{"t":1,"call":"b"}`)
+	if want := "pass\npass\nwait 100\npass\n"; err != nil || got != want {
+		t.Errorf("got %q, %v; want %q", got, err, want)
+	}
+}
