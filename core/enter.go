@@ -32,10 +32,15 @@ func (res *resource) enter(entry *Entry, inherited *scope, options []CallOption)
 	var c call // set in place: a literal would be built aside and copied
 	c.engine, c.ctx, c.res, c.n, c.now = res.engine, entry.ctx, res, 1, entry.start
 	if inherited != nil {
-		c.origin, c.entrance = inherited.origin, inherited.entrance
+		c.origin, c.entrance, c.web = inherited.origin, inherited.entrance, inherited.web
 	}
 	if err := c.apply(options); err != nil {
 		return err
+	}
+	if entry.web = c.web; c.web {
+		if p := res.currentPlan(); p.webEntrance != "" && !p.entrances[c.entrance] {
+			c.entrance, entry.standIn = p.webEntrance, true
+		}
 	}
 	c.findBranches()
 	if len(c.engine.checks) > 0 {
@@ -70,7 +75,7 @@ type call struct {
 	ctx              context.Context
 	origin, entrance string // empty for none, and for the default
 	n, now           int64
-	inbound          bool
+	inbound, web     bool
 
 	res          *resource
 	from, via    *branch // the origin's and the entrance's
@@ -91,6 +96,8 @@ func (c *call) apply(options []CallOption) error {
 			c.n = int64(option.value[0].bits)
 		case optionInbound:
 			c.inbound = true
+		case optionRequest:
+			c.web = true
 		default:
 		}
 	}

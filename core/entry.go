@@ -21,6 +21,8 @@ type Entry struct {
 	start     int64
 	n         int32
 	inbound   bool
+	web       bool  // it is an HTTP request, or is made inside one
+	standIn   bool  // via is not its own entrance, but one that stands for all requests
 	standsFor uint8 // how many calls its response time represents; 0 if it is not timed
 }
 
@@ -55,11 +57,15 @@ func (e Entry) Context() context.Context {
 	if e.res == nil {
 		return e.ctx
 	}
-	s := &scope{Context: e.ctx, entrance: e.res.name}
+	s := &scope{Context: e.ctx, entrance: e.res.name, web: e.web}
 	if e.from != nil {
 		s.origin = e.from.name
 	}
-	if e.via != nil {
+	if e.standIn {
+		if outer, ok := e.ctx.Value(scopeKey{}).(*scope); ok {
+			s.entrance = outer.entrance
+		}
+	} else if e.via != nil {
 		s.entrance = e.via.name
 	}
 	return s

@@ -1,6 +1,7 @@
 package core_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"time"
@@ -60,4 +61,25 @@ func TestAppendGroups(t *testing.T) {
 	for path, want := range map[string]string{"/news/today": "news", "/news/7/pay": "news pay", "/order/7/pay/x": ""} {
 		equal(t, path, strings.Join(r.AppendGroups(nil, path), " "), want)
 	}
+}
+
+func TestJavaWebEntranceStandsForEveryRequest(t *testing.T) {
+	const spring = "sentinel_spring_web_context"
+	r := newRig(t, core.Rules{Flow: []core.FlowRule{
+		{Resource: "/b", Strategy: core.Chain, RefResource: spring, Count: 1},
+		{Resource: "query", Strategy: core.Chain, RefResource: spring, Count: 2},
+		{Resource: "disk", Strategy: core.Chain, RefResource: "/b"},
+	}})
+	request := core.WithRequest(userHeader("ann"))
+	a, b := r.enter("/a", request).Context(), r.enter("/b", request).Context()
+	r.want("flow", "/b", request)
+	for i, ctx := range []context.Context{a, b} {
+		query, err := r.Enter(ctx, "query")
+		equal(t, "query's error", err, nil)
+		_, err = r.Enter(query.Context(), "disk")
+		equal(t, "refused by the rule for /b", err != nil, i == 1)
+	}
+	_, err := r.Enter(a, "query")
+	equal(t, "third query refused", err != nil, true)
+	r.want("pass", "query")
 }

@@ -121,6 +121,7 @@ func requestOf(options []CallOption) Request {
 type scope struct {
 	context.Context
 	origin, entrance string
+	web              bool
 }
 
 type scopeKey struct{}
@@ -135,5 +136,5 @@ func (s *scope) Value(key any) any {
 // NewContext returns a context whose calls have that origin and entrance. It is
 // for work that does not begin with an [Entry]; see [Entry.Context].
 func NewContext(ctx context.Context, origin, entrance string) context.Context {
-	return &scope{ctx, origin, entrance}
+	return &scope{Context: ctx, origin: origin, entrance: entrance}
 }

@@ -24,10 +24,14 @@ type plan struct {
 
 	timesAll, timesInbound bool // some rule needs the response time of each such call
 
-	all       []*step
-	entrances map[string]bool // those that chain rules name
-	timeout   time.Duration
+	all         []*step
+	entrances   map[string]bool // those that chain rules name
+	webEntrance string          // the one of them, if any, that stands for every HTTP request
+	timeout     time.Duration
 }
+
+// webEntrances are the names that Java's web adapters give all their requests.
+var webEntrances = []string{"sentinel_spring_web_context", "sentinel_web_servlet_context", "sentinel_spring_webflux_context"}
 
 // A step is one rule's check on one resource, with the state of that pair.
 type step struct {
@@ -109,6 +113,9 @@ func (p *plan) add(s *step) {
 				p.entrances = make(map[string]bool)
 			}
 			p.entrances[flow.RefResource] = true
+			if slices.Contains(webEntrances, flow.RefResource) {
+				p.webEntrance = flow.RefResource
+			}
 		}
 	}
 	switch caller {

@@ -41,6 +41,7 @@ func (res *resource) tryShortcut(entry *Entry, options []CallOption) (decided bo
 			return false, nil
 		}
 		inbound = inbound || options[i].what == optionInbound
+		entry.web = entry.web || options[i].what == optionRequest
 	}
 	if !p.outbound || inbound && !p.inbound {
 		return false, nil
