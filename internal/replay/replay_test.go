@@ -68,7 +68,7 @@ func TestBadLines(t *testing.T) {
 		`{"call":"a"}`:                                    `needs "t"`,
 		`{"t":9}`:                                         "exactly one of",
 		`{"t":9,"call":"a","host":{}}`:                    "exactly one of",
-		`{"t":9,"call":"a","orgin":"x"}`:                  `"orgin"`,
+		`{"t":9,"call":"a","caller":"x"}`:                 `"caller"`,
 		`{"t":"9","call":"a"}`:                            `"t" cannot be a JSON string`,
 		`{"t":9,"call":"a","n":-1}`:                       `"n"`,
 		`{"t":9,"call":"a","rt":-1}`:                      `"rt"`,

@@ -37,7 +37,7 @@ type Value interface {
 	Rank() Rank
 	// Retire readies the value to be dropped, or reports that it is in use.
 	Retire() bool
-	mark() *Mark
+	Touched() bool
 }
 
 // A Mark notes that a value was used since the table last looked at it.
@@ -50,7 +50,8 @@ func (m *Mark) Touch() {
 	}
 }
 
-func (m *Mark) mark() *Mark { return m }
+// Touched reports whether Touch was called since the last such question.
+func (m *Mark) Touched() bool { return m.used.Swap(false) }
 
 // A Table is safe for concurrent use. Finding an entry takes no lock.
 type Table[K comparable, V Value] struct {
@@ -101,7 +102,7 @@ func (t *Table[K, V]) trimLocked(rank Rank, room int) {
 	q := &t.queues[rank]
 	for passed := 0; q.weight > room && passed < patience; {
 		e := q.pop()
-		used := e.value.mark().used.Swap(false)
+		used := e.value.Touched()
 		// Late on, use is no excuse: a flood may send each key twice.
 		if now := e.value.Rank(); now != rank || used && passed < patience/2 || !e.value.Retire() {
 			t.queues[now].push(e)
