@@ -14,6 +14,7 @@
 package admin
 
 import (
+	"compress/gzip"
 	"embed"
 	"encoding/json"
 	"net/http"
@@ -93,11 +94,12 @@ func New(engine *core.Engine, options ...Option) *Handler {
 		option(h)
 	}
 	// gzhttp compresses in a fraction of the time that promhttp takes.
+	compress, _ := gzhttp.NewWrapper(gzhttp.CompressionLevel(gzip.BestSpeed)) // the level is valid
 	metrics := promhttp.HandlerFor(prometheus.GathererFunc(h.gather), promhttp.HandlerOpts{DisableCompression: true})
 	h.routes = map[string]http.Handler{
-		"status":  gzhttp.GzipHandler(serveJSON(h.Status)),
-		"traffic": gzhttp.GzipHandler(serveJSON(h.traffic)),
-		"metrics": gzhttp.GzipHandler(metrics),
+		"status":  compress(serveJSON(h.Status)),
+		"traffic": compress(serveJSON(h.traffic)),
+		"metrics": compress(metrics),
 		"":        serveFile("index.html"),
 	}
 	files, _ := page.ReadDir("page") // embedded, so it is there

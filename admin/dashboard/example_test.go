@@ -24,7 +24,7 @@ func ExampleConnect() {
 	}
 	defer flowRules.Close()
 
-	link, err := dashboard.Connect(engine, "10.0.0.5:8080", "orders", &dashboard.Options{
+	link, err := dashboard.Connect(engine, "10.0.0.5:8858", "orders", &dashboard.Options{
 		Listen:  "0.0.0.0",
 		Peers:   []netip.Prefix{netip.MustParsePrefix("10.0.0.5/32")},
 		Writes:  true,

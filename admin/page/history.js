@@ -20,6 +20,7 @@ class Series {
   // Averages that move slowly, so that sorted rows do not jump about.
   trend = { passed: 0, blocked: 0, failed: 0, millis: 0, inFlight: 0 };
   totals = zero();
+  weight = 0; // what it was last sorted by
 
   constructor(name) {
     this.name = name;

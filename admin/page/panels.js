@@ -55,24 +55,32 @@ export function cluster({ cluster: c }) {
 export function breakers({ breakers, time }, view) {
   const tones = { closed: "good", "half-open": "warn", open: "bad" };
   const page = view.page("breakers", breakers.filter((b) => view.shows(b.resource)), 5);
-  const next = (b) => Date.parse(b.retryAt) > Date.parse(time) ? ` Probes in ${span(time, b.retryAt)}.` : " The next call probes.";
+  const next = (b) => Date.parse(b.retryAt) > Date.parse(time) ? `Probes in ${span(time, b.retryAt)}.` : "The next call probes.";
   return [
     h("h2", "Circuit breakers", page.controls),
     page.items.map((b) => h("div.item",
       h("div.head", code(b.resource), b.shadow && badge("plain", "shadow"), badge(tones[b.state], b.state)),
-      h("p.quiet", b.rule, b.retryAt && next(b)))),
+      b.retryAt && h("p", next(b)),
+      h("p.quiet", b.rule))),
     !page.items.length && none("None on a resource that has had calls."),
   ];
 }
 
+// byRule sums the seconds of each rule and resource, so that a busy rule does not hide the rest.
+function byRule(blocks) {
+  return [...Map.groupBy(blocks, (b) => JSON.stringify([b.rule, b.resource])).values()].map((seconds) =>
+    ({ ...seconds[0], count: seconds.reduce((sum, b) => sum + b.count, 0), seconds: seconds.length }));
+}
+
 export function blocks({ blocks }, view) {
-  const page = view.page("blocks", blocks.filter((b) => view.shows(b.resource, b.rule, b.origin)), 5);
+  const page = view.page("blocks", byRule(blocks).filter((b) => view.shows(b.resource, b.rule, b.origin)), 5);
   return [
     h("h2", "Recent blocks", page.controls),
     page.items.map((b) => h("div.item",
       h("div.head", code(b.resource), b.shadow && badge("plain", "shadow"),
         h("time.quiet", new Date(b.time).toLocaleTimeString("en-GB"))),
-      h("p", h(b.shadow ? "b" : "b.blocked", count(b.count, "call")), b.origin && [", first from ", code(b.origin)], `: ${b.reason}`),
+      h("p", h(b.shadow ? "b" : "b.blocked", count(b.count, "call")), ` in ${b.seconds} s: ${b.reason}`),
+      b.origin && h("p", "One came from ", code(b.origin)),
       b.rule && h("p.quiet", b.rule))),
     !page.items.length && none("No call has been refused."),
   ];

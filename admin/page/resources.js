@@ -16,10 +16,13 @@ export function charts(history, view) {
   ];
 }
 
-function sorted(series, order) {
+// sorted keeps the rows still while the pointer is on them, or a click would miss.
+function sorted(members, order) {
   const byName = (a, b) => (a.name > b.name) - (a.name < b.name);
   const weight = order === "calls" ? (s) => s.trend.passed + s.trend.blocked : (s) => s.trend[order] ?? 0;
-  return [...series].sort((a, b) => weight(b) - weight(a) || byName(a, b));
+  const series = [...members];
+  if (!document.querySelector("#resources tbody:hover")) for (const s of series) s.weight = weight(s);
+  return series.sort((a, b) => b.weight - a.weight || byName(a, b));
 }
 
 function listRows(history, view) {
@@ -42,7 +45,7 @@ function row({ series, isEntrance, open, nested }, view) {
   const tone = (key) => (series.now[key] > 0 ? key : "quiet");
   return h("tr",
     h(nested ? "td.nested" : "td", h("button.name", action, code(series.name))),
-    h("td.spark", plot({ passed: series.passed, blocked: series.blocked })),
+    h("td.spark", plot({ passed: series.passed, ...(series.blocked.some(Boolean) && { blocked: series.blocked }) })),
     h("td.spark", plot({ millis: series.millis })),
     Object.keys(columns).map((key) => h(`td.number.${tone(key)}`, number(series.now[key]))));
 }

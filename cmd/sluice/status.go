@@ -13,6 +13,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+	"unicode"
+	"unicode/utf16"
 
 	"github.com/spf13/cobra"
 
@@ -60,14 +62,11 @@ func (f *statusFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	report := f.survey(cmd.Context(), addresses)
 
-	out := cmd.OutOrStdout()
+	printReport := printFleet
 	if f.asJSON {
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		if err := encoder.Encode(report); err != nil {
-			return err
-		}
-	} else if err := printFleet(out, report); err != nil {
+		printReport = printFleetJSON
+	}
+	if err := printReport(cmd.OutOrStdout(), report); err != nil {
 		return err
 	}
 	return f.verdict(report)
@@ -100,6 +99,24 @@ func (f *statusFlags) verdict(report fleet.Report) error {
 		}
 	}
 	return nil
+}
+
+// printFleetJSON writes ASCII, since JSON lets some of a terminal's controls through.
+func printFleetJSON(out io.Writer, report fleet.Report) error {
+	text, err := json.MarshalIndent(report, "", "  ")
+	if err != nil {
+		return err
+	}
+	var ascii []byte
+	for _, unit := range utf16.Encode([]rune(string(text))) {
+		if unit < unicode.MaxASCII {
+			ascii = append(ascii, byte(unit))
+		} else {
+			ascii = fmt.Appendf(ascii, `\u%04x`, unit)
+		}
+	}
+	_, err = fmt.Fprintf(out, "%s\n", ascii)
+	return err
 }
 
 func printFleet(out io.Writer, report fleet.Report) error {
