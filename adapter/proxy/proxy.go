@@ -48,9 +48,9 @@ type Options struct {
 	TrustedProxies []netip.Prefix
 	// RewriteHost sends the upstream its own name as Host, not the client's.
 	RewriteHost bool
-	// Timeout is how long the upstream may take to begin its answer, and how
-	// long either side may stall while it is sent a body or the client sends one.
-	// A rule's timeoutMs bounds the whole exchange as well.
+	// Timeout is the longest wait for the upstream's headers, for more of a
+	// request's body, or for either side to take a write. A rule's timeoutMs
+	// bounds the whole exchange as well.
 	Timeout time.Duration
 	// Grace is how long [Proxy.Serve] lets requests finish once it is told to stop.
 	Grace time.Duration
@@ -123,12 +123,17 @@ func New(engine *core.Engine, upstream *url.URL, options *Options) *Proxy {
 
 // serveHTTP answers one request.
 func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
+	x := &exchange{Writer: respond.Writer{ResponseWriter: w}}
+	if r.ContentLength != 0 {
+		x.upload = &upload{ReadCloser: r.Body, client: http.NewResponseController(w), patience: p.options.Timeout}
+		x.upload.extend() // the server reads even a refused request's body
+		defer x.upload.finish()
+	}
 	if !canForward(r) {
 		http.Error(w, "Bad Request", http.StatusBadRequest)
 		return
 	}
 	p.guard.Serve(r, w, r, adapter.ByPath, func(visit adapter.Visit) int {
-		x := &exchange{Writer: respond.Writer{ResponseWriter: w}}
 		ctx := visit.Context
 		var deadline *time.Timer
 		if visit.Timeout > 0 {
@@ -142,10 +147,8 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		if visit.Upgraded != nil {
 			x.OnHijack = upgraded(visit, deadline)
 		}
-		if r.ContentLength != 0 {
-			x.upload = &upload{ReadCloser: r.Body, client: http.NewResponseController(w), patience: p.options.Timeout}
+		if x.upload != nil {
 			out.Body = x.upload
-			defer x.upload.finish()
 		}
 		p.reverse.ServeHTTP(x, out)
 		return x.Status()

@@ -158,6 +158,12 @@ func TestClientFaultsAreNoFailures(t *testing.T) {
 	f.Want(http.StatusRequestHeaderFieldsTooLarge, "/a", "Cookie: "+strings.Repeat("x", 100<<10))
 }
 
+func TestRefusedClientCannotHoldItsConnection(t *testing.T) {
+	f := start(t, adaptertest.NewEngine(t, adaptertest.Limit(0, "/a")), proxy.Options{Timeout: short}, repeatTarget)
+	reply := adaptertest.Must(io.ReadAll(f.send(t, "POST /a HTTP/1.1\r\nHost: h\r\nContent-Length: 10\r\n\r\nstall")))
+	adaptertest.Equal(t, "refused", strings.HasPrefix(string(reply), "HTTP/1.1 429"), true)
+}
+
 func TestClientThatStopsReadingIsDropped(t *testing.T) {
 	engine := adaptertest.NewEngine(t, core.Rules{})
 	f := start(t, engine, proxy.Options{Timeout: time.Second}, func(w http.ResponseWriter, _ *http.Request) {
