@@ -2,6 +2,7 @@ package converter
 
 import (
 	"fmt"
+	"iter"
 	"math"
 	"reflect"
 	"strconv"
@@ -286,7 +287,7 @@ func (c nested) read(d *decoder, v value, into reflect.Value) reading {
 	if !v.is('{') {
 		return wrongType
 	}
-	on, _ := d.boolean(d.rule.members.find(c.gate))
+	on, _ := d.boolean(d.rule.find(c.gate))
 	if extra := d.readPart(c.shape, v, into, c.gate != noKey && !on); extra != "" {
 		d.keep(v[0].key, []byte(extra))
 	}
@@ -305,14 +306,19 @@ type list struct {
 	skip  func(item value) bool // if set, picks items to leave out
 }
 
-// items returns the elements that become typed items.
-func (c list) items(v value) (items []value) {
-	for item := range v.children() {
-		if item.is('{') && (c.skip == nil || !c.skip(item)) {
-			items = append(items, item)
+// items yields the elements that become typed items, with their indexes there.
+func (c list) items(v value) iter.Seq2[int, value] {
+	return func(yield func(int, value) bool) {
+		i := 0
+		for item := range v.children() {
+			if item.is('{') && (c.skip == nil || !c.skip(item)) {
+				if !yield(i, item) {
+					return
+				}
+				i++
+			}
 		}
 	}
-	return items
 }
 
 func (c list) read(d *decoder, v value, into reflect.Value) reading {

@@ -55,6 +55,7 @@ type ruleInHand struct {
 	object
 	kind   core.Kind // as asked for, so it may be KindIsolation
 	number int
+	name   string // found when a problem needs it
 	golang bool
 }
 

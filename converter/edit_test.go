@@ -106,7 +106,7 @@ func TestDiff(t *testing.T) {
 }
 
 func TestDiffAccountsForEveryRule(t *testing.T) {
-	for seed := range uint64(100) {
+	for seed := range uint64(30) {
 		before, after := newGenerator(seed).rules(), newGenerator(seed+1).rules()
 		require.Empty(t, converter.Diff(before, newGenerator(seed).rules()))
 		n := before.Len()

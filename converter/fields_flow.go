@@ -143,7 +143,7 @@ func chooseFlow(d *decoder, golang bool) *shape {
 		return javaFlow
 	}
 	marked := slices.ContainsFunc(d.rule.members, func(m value) bool { return m[0].key.marks() != "" && !m.is('n') })
-	if d.rule.kind == KindIsolation || !marked && d.rule.members.find(metricType.key) != nil {
+	if d.rule.kind == KindIsolation || !marked && d.rule.find(metricType.key) != nil {
 		return isolation
 	}
 	return d.variant(tokenStrategy.key, golangFlow)

@@ -36,7 +36,7 @@ var (
 
 	gatewayFormat = newFormat(core.KindGatewayFlow, "GatewayFlow", slices.Concat([]*shape{javaGateway}, entityGateway), nil,
 		func(d *decoder, _ bool) *shape {
-			if d.rule.members.find(intervalSec.key) != nil {
+			if d.rule.find(intervalSec.key) != nil {
 				return javaGateway
 			}
 			return d.variant(intervalUnit.key, entityGateway)

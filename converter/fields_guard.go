@@ -66,7 +66,7 @@ func golangSystemShape(metric int) *shape {
 }
 
 func chooseSystem(d *decoder, golang bool) *shape {
-	switch has := d.rule.members.find; {
+	switch has := d.rule.find; {
 	case golang:
 		return d.variant(systemMetric.key, golangSystem)
 	case has(avgLoad.key) != nil && has(systemLimits[0].key) == nil:

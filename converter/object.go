@@ -225,7 +225,8 @@ func (d *decoder) takeExtra(s *shape, from int) string {
 		extra = append(append(append(extra, m.name...), ':'), m.text...)
 	}
 	extra[0] = '{'
-	d.extra = append(extra, '}')
+	extra = append(extra, '}')
+	d.extra = extra
 	if string(d.extra) != d.lastExtra { // neighbours often have the same
 		d.lastExtra = string(d.extra)
 	}
@@ -268,8 +269,11 @@ func (d *decoder) locateIn(s *shape, v value, ms members, path string, item int)
 			}
 			return d.locateIn(c.shape, m, m.collect(), rest[1:], item)
 		case list:
-			m = c.items(m)[item]
-			return d.locateIn(c.shape, m, m.collect(), rest[1:], item)
+			for i, element := range c.items(m) {
+				if i == item {
+					return d.locateIn(c.shape, element, element.collect(), rest[1:], item)
+				}
+			}
 		}
 	}
 	return site{place: place{v[0].start, path}}

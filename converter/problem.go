@@ -108,12 +108,12 @@ func (d *decoder) faultValue(v value, want string) {
 }
 
 func (d *decoder) resourceName() string {
-	for _, name := range []key{resource.key, apiName.key} {
-		if v := d.rule.members.find(name); v.is('"') {
-			return d.string(v)
+	for _, k := range []key{resource.key, apiName.key} {
+		if v := d.rule.find(k); d.rule.name == "" && v.is('"') {
+			d.rule.name = d.string(v)
 		}
 	}
-	return ""
+	return d.rule.name
 }
 
 // located fills in lines and columns, in one pass over the text.

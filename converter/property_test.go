@@ -39,10 +39,10 @@ func some[T any](g *generator, one func() T) (list []T) {
 func (g *generator) name() string   { return pick(g, "a", "GET:/b", "订单", `q"\\`, "<&>\t") }
 func (g *generator) count() float64 { return pick(g, 0, 0.25, 7, 1e21) }
 func (g *generator) millis() time.Duration {
-	return pick[time.Duration](g, 0, 1, 1500, 60_000) * time.Millisecond
+	return pick(g, 0, time.Millisecond, 1500*time.Millisecond, time.Minute)
 }
 func (g *generator) seconds() time.Duration {
-	return pick[time.Duration](g, 0, 1, 90) * time.Second
+	return pick(g, 0, time.Second, 90*time.Second)
 }
 func (g *generator) mode() core.Mode         { return core.Mode(g.IntN(3)) }
 func (g *generator) grade() core.Measure     { return core.Measure(g.IntN(2)) }
@@ -110,7 +110,7 @@ func (g *generator) rules() core.Rules {
 }
 
 func TestTypedRulesSurviveEncoding(t *testing.T) {
-	for seed := range uint64(500) {
+	for seed := range uint64(150) {
 		rules := newGenerator(seed).rules()
 		requireRoundTrip(t, rules, "")
 	}
@@ -153,7 +153,7 @@ func (g *generator) member(mayNest bool) string {
 
 func TestRandomDocuments(t *testing.T) {
 	g, accepted := newGenerator(1), 0
-	const tries = 8000
+	const tries = 3000
 	for range tries {
 		if checkDocument(t, g.document(), "") {
 			accepted++

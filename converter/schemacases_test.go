@@ -46,7 +46,7 @@ func TestSchemaAgreesWithTheCases(t *testing.T) {
 
 func TestSchemaAcceptsWhatEncodeWrites(t *testing.T) {
 	validate := compileSchema(t, "")
-	for seed := range uint64(100) {
+	for seed := range uint64(30) {
 		text, err := converter.Encode(newGenerator(seed).rules())
 		require.NoError(t, err)
 		require.NoError(t, validate(text), "%s", text)

@@ -193,7 +193,7 @@ func variants(count int, build func(code int) *shape) []*shape {
 // variant returns the shape that a key of the rule being read selects. A bad
 // code is reported when that key is read.
 func (d *decoder) variant(selector key, shapes []*shape) *shape {
-	code, _ := d.integer(d.rule.members.find(selector))
+	code, _ := d.integer(d.rule.find(selector))
 	if code < 0 || code >= int64(len(shapes)) {
 		code = 0
 	}

@@ -94,6 +94,11 @@ type ClusterConfig struct {
 
 // WithDefaults returns the rule with each unset field at its default.
 func (r FlowRule) WithDefaults() FlowRule {
+	r.setDefaults()
+	return r
+}
+
+func (r *FlowRule) setDefaults() {
 	r.LimitApp = cmp.Or(r.LimitApp, AllCallers)
 	r.WarmUpPeriod = cmp.Or(r.WarmUpPeriod, 10*time.Second)
 	r.ColdFactor = cmp.Or(r.ColdFactor, 3)
@@ -101,7 +106,6 @@ func (r FlowRule) WithDefaults() FlowRule {
 	r.Cluster.setDefaults()
 	r.Cluster.ResourceTimeout = cmp.Or(r.Cluster.ResourceTimeout, 2*time.Second)
 	r.Cluster.ClientOfflineTime = cmp.Or(r.Cluster.ClientOfflineTime, 2*time.Second)
-	return r
 }
 
 func (c *ClusterConfig) setDefaults() {

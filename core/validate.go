@@ -34,30 +34,39 @@ func (e *RuleError) Error() string {
 // [*RuleError] values. Unset fields count as their defaults.
 func (r Rules) Validate() error {
 	var v validation
-	for i := range r.Flow {
-		rule := r.Flow[i].WithDefaults()
+	owners, _ := flowIDPool.Get().(flowIDs)
+	defer flowIDPool.Put(owners)
+
+	for i, rule := range r.Flow {
+		rule.setDefaults()
 		v.add(KindFlow, i, rule.Resource, rule.faults())
+		if rule.ClusterMode && rule.Mode != Off {
+			v.add(KindFlow, i, rule.Resource, claim(owners, rule.Cluster.FlowID, r.Flow, i, flowIdentity))
+		}
 	}
-	for i := range r.Degrade {
-		v.add(KindDegrade, i, r.Degrade[i].Resource, r.Degrade[i].WithDefaults().Faults())
+	clear(owners)
+	for i, rule := range r.Degrade {
+		v.add(KindDegrade, i, rule.Resource, rule.WithDefaults().Faults())
 	}
-	for i := range r.ParamFlow {
-		v.add(KindParamFlow, i, r.ParamFlow[i].Resource, r.ParamFlow[i].WithDefaults().Faults())
+	for i, rule := range r.ParamFlow {
+		v.add(KindParamFlow, i, rule.Resource, rule.WithDefaults().Faults())
+		if rule.ClusterMode && rule.Mode != Off {
+			v.add(KindParamFlow, i, rule.Resource, claim(owners, rule.Cluster.FlowID, r.ParamFlow, i, paramIdentity))
+		}
 	}
-	for i := range r.Authority {
-		v.add(KindAuthority, i, r.Authority[i].Resource, r.Authority[i].Faults())
+	clear(owners)
+	for i, rule := range r.Authority {
+		v.add(KindAuthority, i, rule.Resource, rule.Faults())
 	}
-	for i := range r.System {
-		v.add(KindSystem, i, "", r.System[i].Faults())
+	for i, rule := range r.System {
+		v.add(KindSystem, i, "", rule.Faults())
 	}
-	for i := range r.GatewayFlow {
-		v.add(KindGatewayFlow, i, r.GatewayFlow[i].Resource, r.GatewayFlow[i].WithDefaults().Faults())
+	for i, rule := range r.GatewayFlow {
+		v.add(KindGatewayFlow, i, rule.Resource, rule.WithDefaults().Faults())
 	}
-	for i := range r.APIGroups {
-		v.add(KindAPIGroup, i, r.APIGroups[i].Name, r.APIGroups[i].Faults())
+	for i, rule := range r.APIGroups {
+		v.add(KindAPIGroup, i, rule.Name, rule.Faults())
 	}
-	checkFlowIDs(&v, r.Flow)
-	checkFlowIDs(&v, r.ParamFlow)
 	return errors.Join(v...)
 }
 
@@ -69,34 +78,19 @@ func (v *validation) add(kind Kind, index int, name string, faults []Fault) {
 	}
 }
 
-// clusterRule is a pointer to a rule that has a cluster mode.
-type clusterRule[R any] interface {
-	*R
-	Rule
-	// shared returns the flow ID that the rule claims, or 0, and its resource.
-	shared() (flowID int64, resource string)
-	sameAs(*R) bool
-}
+// flowIDs maps a flow ID to the index of the first rule that has it.
+type flowIDs map[int64]int
 
-// flowIDOwners lends the maps from a flow ID to the first rule that has it.
-var flowIDOwners = sync.Pool{New: func() any { return map[int64]int{} }}
+var flowIDPool = sync.Pool{New: func() any { return flowIDs{} }}
 
-// checkFlowIDs finds different rules that would spend one shared counter.
-func checkFlowIDs[R any, P clusterRule[R]](v *validation, rules []R) {
-	owners, _ := flowIDOwners.Get().(map[int64]int)
-	defer flowIDOwners.Put(owners)
-	defer clear(owners)
-	for i := range rules {
-		rule := P(&rules[i])
-		id, resource := rule.shared()
-		if id <= 0 {
-			continue
-		}
-		if first, taken := owners[id]; !taken {
-			owners[id] = i
-		} else if !rule.sameAs(&rules[first]) {
-			want := fmt.Sprintf("unique, and rule %d has the same", first+1)
-			v.add(rule.Kind(), i, resource, []Fault{{Field: "Cluster.FlowID", Want: want}})
-		}
+// claim gives a flow ID to rules[i], unless a different rule has it: they would
+// spend one shared counter.
+func claim[R any, I comparable](owners flowIDs, id int64, rules []R, i int, identify func(*R) I) []Fault {
+	first, taken := owners[id]
+	if !taken {
+		owners[id] = i
+	} else if id > 0 && identify(&rules[first]) != identify(&rules[i]) {
+		return []Fault{{Field: "Cluster.FlowID", Want: fmt.Sprintf("unique, and rule %d has the same", first+1)}}
 	}
+	return nil
 }

@@ -273,7 +273,7 @@ func (c *checker) cluster(config *ClusterConfig) {
 	}
 	c.between("Cluster.SampleCount", int64(config.SampleCount), 1, maxBuckets)
 	c.period("Cluster.Window", config.Window)
-	if n := time.Duration(config.SampleCount); n > 0 && n <= maxBuckets && config.Window%(n*time.Millisecond) != 0 {
+	if n := config.SampleCount; n > 0 && n <= maxBuckets && config.Window%(time.Duration(n)*time.Millisecond) != 0 {
 		c.conflict("Cluster.SampleCount", "Cluster.Window", "a divisor of the window's milliseconds")
 	}
 }
@@ -281,24 +281,4 @@ func (c *checker) cluster(config *ClusterConfig) {
 func blank(s string) bool {
 	startsVisibly := s != "" && s[0] > ' ' && s[0] <= '~'
 	return !startsVisibly && strings.TrimSpace(s) == ""
-}
-
-func (r *FlowRule) shared() (flowID int64, resource string) {
-	if !r.ClusterMode || r.Mode == Off {
-		return 0, ""
-	}
-	return r.Cluster.FlowID, r.Resource
-}
-
-func (r *ParamFlowRule) shared() (flowID int64, resource string) {
-	if !r.ClusterMode || r.Mode == Off {
-		return 0, ""
-	}
-	return r.Cluster.FlowID, r.Resource
-}
-
-func (r *FlowRule) sameAs(other *FlowRule) bool { return flowIdentity(r) == flowIdentity(other) }
-
-func (r *ParamFlowRule) sameAs(other *ParamFlowRule) bool {
-	return paramIdentity(r) == paramIdentity(other)
 }
