@@ -47,7 +47,7 @@ func TestRequestsArriveInPieces(t *testing.T) {
 	t.Parallel()
 	c := new(replica).start(t, core.Rules{}).dial()
 	second := param(2, 1, 1, "value")
-	for cut := range len(second) {
+	for cut := range second {
 		c.send(flow(1, 1, 1), second[:cut])
 		if first, second := c.receive(), c.ask(second[cut:]); first.xid != 1 || second.xid != 2 || second.status != statusNoRule {
 			t.Fatalf("cut at %d: got %+v and %+v", cut, first, second)
