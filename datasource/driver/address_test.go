@@ -93,7 +93,7 @@ func TestOpen(t *testing.T) {
 	if got, want := opened.Name("group"), "test://[::1]:80,a:1,b:80/k%20%1B?group=G"; got != want {
 		t.Errorf("Name = %s, want %s", got, want)
 	}
-	for text, want := range map[string]string{"test://h/k?gruop=G": `"gruop"; it takes kind, group, token`, "zk://h/k": "import _"} {
+	for text, want := range map[string]string{"test://h/k?gruop=G": `"gruop"; it takes kind, group, token`, "etcd://h/k": "import _", "zk://h/k": "file, test"} {
 		if err := open(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("opening %s: %v, want %q", text, err, want)
 		}

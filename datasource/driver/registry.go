@@ -59,10 +59,12 @@ func lookup(scheme string) (Opener, error) {
 	registry.Lock()
 	defer registry.Unlock()
 	opener, ok := registry.openers[scheme]
-	if !ok {
-		known := strings.Join(slices.Sorted(maps.Keys(registry.openers)), ", ")
-		return Opener{}, fmt.Errorf(`no driver for %s:// (this program has %s); a driver is added by importing it, `+
-			`as in import _ "github.com/sluice/sluice/datasource/nacos"`, scheme, known)
+	switch {
+	case ok:
+		return opener, nil
+	case scheme == "nacos", scheme == "etcd", scheme == "consul":
+		return Opener{}, fmt.Errorf(`no driver for %s://; add import _ "github.com/sluice/sluice/datasource/%[1]s"`, scheme)
 	}
-	return opener, nil
+	known := strings.Join(slices.Sorted(maps.Keys(registry.openers)), ", ")
+	return Opener{}, fmt.Errorf("no driver for %s://; this program has %s", scheme, known)
 }

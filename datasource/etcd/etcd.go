@@ -178,6 +178,9 @@ func (d *Driver) call(do func(*clientv3.Client) error) error {
 	case errors.Is(err, context.DeadlineExceeded), status.Code(err) == codes.Unavailable:
 		d.history.Break(err)
 		d.link.failed(client)
+		if cause, fromGRPC := status.FromError(err); fromGRPC {
+			return errors.New(cause.Message()) // without the "rpc error: code = ..." before it
+		}
 	}
 	return err
 }
