@@ -57,7 +57,8 @@ func TestEtcd(t *testing.T) { etcdStore.test(t) }
 func TestCurrentEtcd(t *testing.T) {
 	current := etcdStore
 	current.start = func(tb testing.TB, opts ...testserver.Option) *testserver.Server {
-		return testserver.Etcd(tb, append(opts, testserver.WithCurrentEtcd())...)
+		opts = append(opts, testserver.WithCurrentEtcd())
+		return testserver.Etcd(tb, opts...)
 	}
 	current.test(t)
 }

@@ -28,7 +28,7 @@ func opensAndClosesLeakNothing(t *site) {
 	t.must(t.follow(1).Close())
 	down := t.through(t.deadHost())
 	copies, temp := t.TempDir(), t.TempDir()
-	defer os.Setenv("TMPDIR", os.Getenv("TMPDIR")) //nolint:errcheck // t.Setenv would forbid the parent's t.Parallel
+	defer os.Setenv("TMPDIR", os.Getenv("TMPDIR")) // t.Setenv would forbid the parent's t.Parallel
 	t.must(os.Setenv("TMPDIR", temp))
 
 	allowed := []goleak.Option{goleak.IgnoreCurrent()}
