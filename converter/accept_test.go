@@ -29,6 +29,7 @@ func TestAccepted(t *testing.T) {
 		rule, want string
 	}{
 		// Values.
+		{"", "// a\r" + flow + "} // b\r", `{"count":1}`},
 		{"", `/* a */ {"RESOURCE":"a","c\u006funt":"0.5",} // b`, `{"resource":"a","count":0.5}`},
 		{"", flow + `,"controlBehavior":"2.0","maxQueueingTimeMs":5e2,"regex":"false"}`, `{"controlBehavior":2,"maxQueueingTimeMs":500}`},
 		{"", flow + `,"limitApp":" ","grade":null,"timeWindow":null,"threshold":null}`, `{"limitApp":"default","grade":1,"timeWindow":null}`},

@@ -37,11 +37,14 @@ type scanner struct {
 // scan returns the document's one value, or reports a fault and returns nil.
 func (d *decoder) scan(data []byte) value {
 	d.original, d.extended = bytes.CutPrefix(data, []byte("\ufeff"))
-	d.text = d.original
 	if len(data) > MaxSize {
 		d.fault(place{}, fmt.Sprintf("the document is larger than %d MiB", MaxSize>>20), "split it between several sources")
 		return nil
 	}
+	if bytes.IndexByte(data, '\r') >= 0 && bytes.IndexByte(data, '\n') < 0 { // so that comments end, and lines count
+		d.original = bytes.ReplaceAll(d.original, []byte("\r"), []byte("\n"))
+	}
+	d.text = d.original
 	d.tokens = make([]token, 0, min(maxValues, 2+bytes.Count(data, []byte(","))+bytes.Count(data, []byte("{"))))
 
 	err := d.tokenize()
