@@ -12,6 +12,10 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
+// maxValues bounds the hot values of one call. Redis could not check many more
+// within the timeout, and one call must not pass for an outage.
+const maxValues = 512
+
 // A Budget is one instance's access to one shared limit. An engine makes its
 // own; use one directly to hand out tokens without an engine. It implements
 // [core.Budget], and is safe for concurrent use.
@@ -61,8 +65,9 @@ func (b *Budget) Release() {
 }
 
 // Take spends n tokens. Under a hot-parameter rule it spends n for each
-// distinct value, or none at all. It may wait for one round trip, though no
-// longer than the cluster's timeout. If ctx ends first it returns the zero Grant.
+// distinct value, or none at all, and refuses a call with over 512 values. It
+// may wait for one round trip, though no longer than the cluster's timeout. If
+// ctx ends first it returns the zero Grant.
 func (b *Budget) Take(ctx context.Context, n int64, values []core.Value) core.Grant {
 	if grant, decided := b.TryTake(n, values); decided {
 		return grant
@@ -81,6 +86,8 @@ func (b *Budget) TryTake(n int64, values []core.Value) (grant core.Grant, decide
 		return core.Grant{OK: true}, true
 	case b.account != nil:
 		return b.account.try(n)
+	case len(values) > maxValues:
+		return core.Grant{}, true
 	case len(values) == 1:
 		return b.values.account(values[0]).try(n)
 	default:

@@ -3,6 +3,7 @@ package cluster_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,12 +19,21 @@ import (
 	"github.com/sluice/sluice/internal/testserver"
 )
 
+// A wrongClock runs ahead of the machine's.
+type wrongClock struct {
+	core.Clock
+	ahead time.Duration
+}
+
+func (c wrongClock) Now() time.Time { return time.Now().Add(c.ahead) }
+
 func TestEnginesShareARule(t *testing.T) {
 	t.Parallel()
 	url := urlOf(testserver.Redis(t))
 	engines := make([]*core.Engine, 2)
 	for i := range engines {
-		engines[i] = core.New(core.WithCluster(open(t, url)), core.WithLogger(patient.Logger))
+		clock := wrongClock{ahead: time.Duration(i) * 5 * time.Minute}
+		engines[i] = core.New(core.WithCluster(open(t, url)), core.WithClock(clock), core.WithLogger(patient.Logger))
 		defer engines[i].Close()
 	}
 	passed := func(tokens float64) (n int) {
@@ -154,6 +164,9 @@ func TestHotValues(t *testing.T) {
 	assert.Zero(t, passes(t, there, 9, core.ValueOf(int8(7))))
 	assert.Equal(t, 3, passes(t, here, 9, core.ValueOf("7")))
 	assert.Equal(t, 3, passes(t, here, 9, carol, carol), "equal values count once")
+
+	assert.Equal(t, 1, passes(t, here, 1, slices.Repeat([]core.Value{core.ValueOf(true)}, 512)...))
+	assert.Zero(t, passes(t, here, 1, slices.Repeat([]core.Value{core.ValueOf(true)}, 513)...))
 
 	assert.Zero(t, passes(t, here, 9, bob, alice))
 	var forBob int

@@ -3,8 +3,10 @@ package cluster_test
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -132,6 +134,35 @@ func TestStartWhileRedisIsAway(t *testing.T) {
 	server.Start()
 	awaitFleet(t, 1, c)
 	assert.Equal(t, 100, passes(t, b, 200))
+}
+
+// When an address moves to another host, the old connections just go silent.
+func TestSilentConnectionsAreDroppedTogether(t *testing.T) {
+	t.Parallel()
+	server := testserver.Redis(t)
+	old := testserver.NewProxy(t, server.Addr)
+	var addr atomic.Pointer[string]
+	addr.Store(&old.Addr)
+	client := redis.NewClient(&redis.Options{
+		PoolSize: 16, MinIdleConns: 16, PoolFIFO: true, PipelinePoolSize: -1, MaxRetries: -1,
+		Dialer: func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, *addr.Load())
+		},
+	})
+	defer client.Close()
+	eventually(t, "a full pool", func() bool { return old.Connections() == 16 })
+	c, err := cluster.New(t.Context(), client, "orders", cluster.Options{Timeout: 300 * time.Millisecond, Logger: patient.Logger})
+	require.NoError(t, err)
+	defer c.Close()
+	awaitFleet(t, 1, c)
+
+	addr.Store(&server.Addr)
+	old.Freeze()
+	eventually(t, "the outage", func() bool { return !c.Health().Connected })
+	began := time.Now()
+	awaitFleet(t, 1, c)
+	assert.Less(t, time.Since(began), 7*time.Second, "one by one they would take over 9 s")
+	assert.Equal(t, core.Grant{OK: true, Remaining: 9}, c.Flow(holding(1, 10)).Take(t.Context(), 1, nil))
 }
 
 func TestRedisThatCannotWriteIsAnOutage(t *testing.T) {

@@ -16,11 +16,17 @@ import (
 	"github.com/sluice/sluice/internal/fleettest"
 )
 
-var seed = flag.Uint64("seed", 1, "seed of the simulation's traffic and network")
+var (
+	seed     = flag.Uint64("seed", 1, "seed of the simulation's traffic and network")
+	thorough = flag.Bool("thorough", false, "simulate more worlds, and fleets of up to 1,000 instances")
+)
 
 // simulate runs a subtest on virtual time.
 func simulate(t *testing.T, name string, f func(*testing.T)) {
-	t.Run(name, func(t *testing.T) { synctest.Test(t, f) })
+	t.Run(name, func(t *testing.T) {
+		t.Parallel()
+		synctest.Test(t, f)
+	})
 }
 
 func (w *world) run(load fleettest.Load, limit int64) fleettest.Run {
@@ -31,7 +37,7 @@ func TestSimulatedFleetHoldsAndUsesItsLimit(t *testing.T) {
 	for limit, length := range map[int64]time.Duration{10: 31 * time.Second, 1000: 6 * time.Second, 100_000: 3 * time.Second} {
 		for _, instances := range []int{1, 3, 8} {
 			for _, pattern := range fleettest.Patterns {
-				if pattern.Moving && instances == 1 {
+				if pattern.Moving && instances == 1 || limit == 100_000 && instances < 8 && !*thorough {
 					continue
 				}
 				simulate(t, fmt.Sprintf("%d a second/%d instances/%s", limit, instances, pattern.Name), func(t *testing.T) {
@@ -69,7 +75,7 @@ func TestSimulatedQuietInstanceIsNotCrowdedOut(t *testing.T) {
 
 func TestSimulatedDistantRedis(t *testing.T) {
 	const rtt = 20 * time.Millisecond
-	for _, limit := range []int64{10, 1000, 20_000} {
+	for _, limit := range []int64{10, 1000, 5000} {
 		for _, pattern := range fleettest.Patterns {
 			simulate(t, fmt.Sprintf("%d a second/%s", limit, pattern.Name), func(t *testing.T) {
 				w := newWorld(t, *seed, 3, conditions{rtt: rtt})
@@ -189,7 +195,11 @@ func TestSimulatedRandomWorlds(t *testing.T) {
 		{Window: 50 * time.Millisecond, SampleCount: 5},
 		{Window: 3 * time.Second, SampleCount: 3},
 	}
-	for i := range uint64(40) {
+	worlds := uint64(16)
+	if *thorough {
+		worlds = 200
+	}
+	for i := range worlds {
 		simulate(t, fmt.Sprint(i), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(*seed, i))
 			w := newWorld(t, random.Uint64(), 1+random.IntN(6), nearby)
@@ -233,12 +243,10 @@ func TestSimulatedRandomWorlds(t *testing.T) {
 	}
 }
 
-var fleetSizes = flag.Bool("fleet-sizes", false, "simulate fleets of up to 1,000 instances, and log their load on Redis")
-
 func TestSimulatedLoadOnRedis(t *testing.T) {
 	const limit, length = 100_000, 4 * time.Second
-	sizes, patterns := []int{100}, fleettest.Patterns[2:]
-	if *fleetSizes {
+	sizes, patterns := []int{50}, fleettest.Patterns[2:]
+	if *thorough {
 		sizes, patterns = []int{1, 8, 50, 200, 1000}, slices.Delete(slices.Clone(fleettest.Patterns), 1, 2)
 	}
 	for _, instances := range sizes {

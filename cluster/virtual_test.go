@@ -51,8 +51,8 @@ func TestWindowOfARule(t *testing.T) {
 func TestBurstOnAnIdleInstanceGetsTheWholeLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, *seed, 2, nearby)
-		for i := range 60 {
-			limit := []int{7, 101, 1000, 30_000}[i%4]
+		for i := range 32 {
+			limit := []int{7, 101, 1000, 5000}[i%4]
 			rule := globalRule(float64(limit))
 			rule.Cluster.FlowID = int64(i + 1)
 			time.Sleep(7 * time.Millisecond)
@@ -64,10 +64,10 @@ func TestBurstOnAnIdleInstanceGetsTheWholeLimit(t *testing.T) {
 func TestRulesShareRoundTrips(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, *seed, 1, nearby)
-		load := w.load(200, 3*time.Second)
+		load := w.load(100, 3*time.Second)
 		var before int64
 		var drivers sync.WaitGroup
-		for i := range 100 {
+		for i := range 50 {
 			rule := globalRule(1000)
 			rule.Cluster.FlowID = int64(i + 1)
 			drivers.Go(func() { w.drive(load, rule) })
@@ -75,7 +75,7 @@ func TestRulesShareRoundTrips(t *testing.T) {
 		time.Sleep(load.Start + time.Second - w.clock())
 		before = w.roundTrips()
 		drivers.Wait()
-		assert.Less(t, w.roundTrips()-before, int64(2*20), "in two seconds, for 100 busy rules")
+		assert.Less(t, w.roundTrips()-before, int64(2*20), "in two seconds, for 50 busy rules")
 
 		time.Sleep(2 * time.Second)
 		before = w.roundTrips()

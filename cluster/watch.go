@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,15 +67,13 @@ func (c *Cluster) connect(ctx context.Context) error {
 		err = c.attend(ctx, 1)
 	}
 	if err == nil {
-		err = c.probe(ctx, l, home.key)
-	}
-	if err == nil && node == "" {
-		// Keys of many slots show up a Redis Cluster node taken for a single server.
-		requests := make([]ledger.Request, 16)
-		for i := range requests {
-			requests[i] = probeRequest(ledger.RuleKey(c.namespace, "flow", int64(i)))
+		// Keys of many slots ready the way to each node of a Redis Cluster, and
+		// show one up that was taken for a single server.
+		keys := make([]string, 32)
+		for i := range keys {
+			keys[i] = ledger.RuleKey(c.namespace, "flow", int64(i))
 		}
-		_, err = c.exchange(ctx, requests)
+		err = c.probe(ctx, l, keys...)
 	}
 	if _, moved := redis.IsMovedError(err); moved {
 		err = fmt.Errorf("this Redis is a node of a Redis Cluster; add ?cluster=true to the URL: %w", err)
@@ -178,24 +177,31 @@ func (c *Cluster) revive(ctx context.Context, l *link, key string) {
 	if ctx.Err() != nil {
 		return
 	}
-	if err != nil {
-		c.store.Refresh(ctx)
-	}
 	l.probed(err)
 	c.review()
+	if err != nil {
+		ctx, cancel := context.WithTimeout(ctx, c.patience)
+		defer cancel()
+		c.store.Refresh(ctx)
+	}
 }
 
-// probe runs the real script beside key, so it fails if a rule's request would.
-func (c *Cluster) probe(ctx context.Context, l *link, key string) error {
-	request := []ledger.Request{probeRequest(key)}
+// probe runs the real script beside each key, so it fails if a rule's request would.
+func (c *Cluster) probe(ctx context.Context, l *link, keys ...string) error {
+	requests := make([]ledger.Request, len(keys))
+	for i, key := range keys {
+		requests[i] = ledger.Request{Key: key + ":probe", Window: ledger.Window{Width: probeInterval, Buckets: 1}}
+	}
 	try := func() (time.Duration, error) {
 		sent := c.now()
-		_, err := c.exchange(ctx, request)
+		_, err := c.exchange(ctx, requests)
 		return c.now() - sent, err
 	}
-	// The first try may have had to connect and load the script.
 	rtt, err := try()
 	if err == nil && rtt > c.timeout/lanes {
+		rtt, err = try() // the first may have had to connect and load the script
+	}
+	if err == nil && c.timeout/lanes < rtt && rtt <= c.timeout {
 		// So far away, a call can't afford to open a connection. Open them all now.
 		errs := make([]error, maxLanes+1)
 		var tries sync.WaitGroup
@@ -203,19 +209,13 @@ func (c *Cluster) probe(ctx context.Context, l *link, key string) error {
 			tries.Go(func() { _, errs[i] = try() })
 		}
 		tries.Wait()
-		if err = errors.Join(errs...); err == nil {
-			rtt, err = try()
-		}
+		err = cmp.Or(errs...)
 	}
 	if err == nil && rtt > c.timeout {
 		err = fmt.Errorf("an answer took %v, over the timeout of %v", rtt.Round(time.Millisecond), c.timeout)
 	}
 	l.measured(rtt)
 	return err
-}
-
-func probeRequest(key string) ledger.Request {
-	return ledger.Request{Key: key + ":probe", Window: ledger.Window{Width: probeInterval, Buckets: 1}}
 }
 
 func (c *Cluster) exchange(ctx context.Context, requests []ledger.Request) ([]ledger.Reply, error) {

@@ -18,6 +18,12 @@ local now = floor(micros / 1000)
 local current = now - now % width
 
 local packed = redis.call('GET', KEYS[1])
+if not packed and #ARGV < FIRST_ENTRY and 0 < need and need <= limit then
+  -- The first call of a window, as most are under a hot-parameter rule.
+  redis.call('SET', KEYS[1], cmsgpack.pack({0, current, need, 0}), 'PX', ARGV[7])
+  local left = limit - need
+  return {micros, need, 0, 0, 0, left, buckets > 1 and left or limit, buckets > 2 and left or limit}
+end
 local list = packed and cmsgpack.unpack(packed) or {0}
 if list[1] > now then list[1] = now end
 

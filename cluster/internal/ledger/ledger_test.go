@@ -112,9 +112,12 @@ func TestScriptsAgreeWithTheModel(t *testing.T) {
 				window.Limit = scale/2 + random.Int64N(scale)
 			}
 			request := ledger.Request{Key: key, Window: window, Need: some(), Leasing: random.IntN(2) == 0}
+			if random.IntN(5) == 0 { // a key that is new, or hardly used
+				request.Key, request.Need = key+":"+strconv.Itoa(step/10), 4*request.Need
+			}
 			request.Least = random.Int64N(request.Need + 1)
 			for ahead := int64(-2); ahead <= ledger.Span; ahead++ {
-				if random.IntN(2) == 0 {
+				if request.Key == key && random.IntN(2) == 0 {
 					request.Entries = append(request.Entries, ledger.Entry{
 						Bucket: int64(now/window.Width) + ahead, Unused: some(), Cleared: some(), Want: some(), Spare: some(),
 					})

@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -125,10 +126,21 @@ func (r Redis) Node(ctx context.Context, key string) (string, error) {
 	return node.Options().Addr, nil
 }
 
-// Refresh has a Redis Cluster client look up its nodes again, in the
-// background. By itself it would wait a minute after a node has gone silent.
+// Refresh rids the client of what a failover may have left it with.
 func (r Redis) Refresh(ctx context.Context) {
-	if client, ok := r.Client.(*redis.ClusterClient); ok {
+	switch client := r.Client.(type) {
+	case *redis.ClusterClient:
+		// By itself it would look up its nodes a minute after one went silent.
 		client.ReloadState(ctx)
+	case *redis.Client:
+		// Connections to a host that has vanished look open until they are used.
+		// One at a time, each would cost a timeout.
+		var pings sync.WaitGroup
+		for range min(client.PoolStats().IdleConns, maxPings) {
+			pings.Go(func() { client.Ping(ctx) })
+		}
+		pings.Wait()
 	}
 }
+
+const maxPings = 32
