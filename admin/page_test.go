@@ -108,6 +108,7 @@ func keepCalling(t *testing.T, call func()) {
 }
 
 func TestPageFollowsAService(t *testing.T) {
+	t.Parallel()
 	p := admintest.Start(t)
 	file := p.Bind(`[{"resource":"checkout","count":5},{"resource":"serach","count":5}]`)
 	p.Load(core.Rules{Degrade: []core.DegradeRule{breakerOn("db")}})
@@ -149,6 +150,7 @@ func TestPageFollowsAService(t *testing.T) {
 }
 
 func TestHostileNamesStayTextInThePage(t *testing.T) {
+	t.Parallel()
 	p := admintest.Start(t)
 	var rules core.Rules
 	for _, name := range admintest.HostileNames[:5] {
@@ -178,6 +180,7 @@ func TestHostileNamesStayTextInThePage(t *testing.T) {
 }
 
 func TestPageStaysSmallWith5000Resources(t *testing.T) {
+	t.Parallel()
 	p := admintest.Start(t)
 	names := numbered("/items/", 5000)
 	var rules core.Rules

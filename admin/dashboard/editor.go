@@ -26,7 +26,8 @@ type kindEditor[R core.Rule] struct {
 	kind[R]
 
 	mu     sync.Mutex
-	listed []listed[R] // what the Dashboard has in memory; nil if it has not asked
+	listed []listed[R] // what the Dashboard has in memory
+	asked  bool        // it has been given a list, or has saved one
 }
 
 func editorOf[R core.Rule](k kind[R]) editor { return &kindEditor[R]{kind: k} }
@@ -47,12 +48,13 @@ type edit[R core.Rule] struct {
 func (e *kindEditor[R]) list(engine *core.Engine, source *datasource.Binding) ([]byte, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.asked = true
 	return e.listLocked(engine, source)
 }
 
 func (e *kindEditor[R]) listLocked(engine *core.Engine, source *datasource.Binding) ([]byte, error) {
 	texts := []json.RawMessage{}
-	e.listed = []listed[R]{}
+	e.listed = nil
 	add := func(rule R, elsewhere string) {
 		// A rule made in code may have no JSON form, as with a warm-up of 1.5 s.
 		if text, shown, err := e.show(rule); err == nil {
@@ -83,8 +85,7 @@ func (e *kindEditor[R]) save(ctx context.Context, engine *core.Engine, source *d
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	asked := e.listed != nil
-	if !asked { // the Dashboard's list, if any, is from before this process started
+	if !e.asked { // the Dashboard's list, if any, is from before this process started
 		if _, err := e.listLocked(engine, source); err != nil {
 			return nil, err
 		}
@@ -92,7 +93,7 @@ func (e *kindEditor[R]) save(ctx context.Context, engine *core.Engine, source *d
 	kept, edits := e.compareLocked(posted)
 	// A rule added from the resource tree comes alone if the Dashboard has not
 	// listed the others, or has since listed another machine and forgotten them.
-	if len(posted) == 1 && len(kept) == 0 && (len(edits) > 1 || !asked) {
+	if len(posted) == 1 && len(kept) == 0 && (len(edits) > 1 || !e.asked) {
 		edits = []edit[R]{{posted: &posted[0]}}
 	}
 	if err := e.checkLocked(edits); err != nil || len(edits) == 0 {
@@ -113,7 +114,7 @@ func (e *kindEditor[R]) save(ctx context.Context, engine *core.Engine, source *d
 	if err != nil {
 		return nil, err
 	}
-	e.listed = append(kept, written...)
+	e.listed, e.asked = slices.Concat(kept, written), true
 	awaitApplied(ctx, source, revision)
 	return changes, nil
 }
@@ -135,7 +136,6 @@ func (e *kindEditor[R]) compareLocked(posted []R) (kept []listed[R], edits []edi
 		return l
 	}
 
-	kept = []listed[R]{}
 	for i, rule := range posted {
 		if l := claim(e.subject(rule), func(l *listed[R]) bool { return reflect.DeepEqual(l.shown, rule) }); l != nil {
 			kept = append(kept, *l)

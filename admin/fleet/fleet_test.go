@@ -24,10 +24,10 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 var now = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 
 // at is a healthy source that has run a revision for some minutes.
-func at(revision string, minutes time.Duration, changes ...func(*datasource.Status)) datasource.Status {
+func at(revision string, minutes int, changes ...func(*datasource.Status)) datasource.Status {
 	s := datasource.Status{
 		Source: "etcd://store/rules", Revision: revision, Digest: "digest" + revision, Rules: 1, Health: datasource.OK,
-		AppliedAt: now.Add(-minutes * time.Minute), HealthSince: now.Add(-30 * time.Second), CheckedAt: now.Add(-2 * time.Second),
+		AppliedAt: now.Add(time.Duration(-minutes) * time.Minute), HealthSince: now.Add(-30 * time.Second), CheckedAt: now.Add(-2 * time.Second),
 	}
 	for _, change := range changes {
 		change(&s)

@@ -26,7 +26,7 @@ function sorted(members, order) {
 }
 
 function listRows(history, view) {
-  return sorted(history.all.members.values(), view.order).filter((s) => view.shows(s.name)).map((series) => ({ series }));
+  return sorted([...history.all.members.values()].filter((s) => view.shows(s.name)), view.order).map((series) => ({ series }));
 }
 
 function treeRows(history, view) {

@@ -5,7 +5,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"strings"
+	"strconv"
 	"sync"
 	"time"
 
@@ -25,7 +25,7 @@ type adminFlags struct {
 
 func (f *adminFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.address, "admin", f.address,
-		"serve the live page, /status and /metrics at this `ADDR`; a port alone is on loopback")
+		"serve the live page, /status and /metrics at this `ADDR`; 9090 is on loopback, :9090 on every interface")
 	f.dashboard.register(cmd)
 }
 
@@ -43,7 +43,7 @@ func (f *adminFlags) start(log *slog.Logger, engine *core.Engine, bindings []*da
 	if f.address == "" {
 		return s, nil
 	}
-	listener, err := net.Listen("tcp", adminAddress(f.address))
+	listener, err := net.Listen("tcp", onLoopback(f.address))
 	if err != nil {
 		return nil, fmt.Errorf("--admin: %w", err)
 	}
@@ -60,10 +60,10 @@ func (f *adminFlags) start(log *slog.Logger, engine *core.Engine, bindings []*da
 	return s, nil
 }
 
-// adminAddress puts a port that has no host on loopback.
-func adminAddress(address string) string {
-	if port := strings.TrimPrefix(address, ":"); port != "" && strings.Trim(port, "0123456789") == "" {
-		return "127.0.0.1:" + port
+// onLoopback puts a bare port on loopback, and leaves any other address alone.
+func onLoopback(address string) string {
+	if _, err := strconv.Atoi(address); err == nil {
+		return "127.0.0.1:" + address
 	}
 	return address
 }

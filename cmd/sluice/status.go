@@ -54,7 +54,7 @@ with 1 if one is behind, has refused a document, or does not answer.`,
 func (f *statusFlags) run(cmd *cobra.Command, args []string) error {
 	var addresses []*url.URL
 	for i, arg := range args {
-		address, err := fleet.ParseAddress(adminAddress(arg))
+		address, err := fleet.ParseAddress(onLoopback(arg))
 		if err != nil {
 			return usageError{fmt.Errorf("argument %d: %w", i+1, err)}
 		}
