@@ -88,14 +88,24 @@ func TestOpenRefusesWhatWaitingWillNotMend(t *testing.T) {
 // These are the rights that the manual lists.
 func TestLeastRights(t *testing.T) {
 	t.Parallel()
-	server := testserver.Redis(t)
-	rights := []any{"ACL", "SETUSER", "sluice", "on", ">pw"}
-	for right := range strings.FieldsSeq("~sluice:* +eval +evalsha +time +get +set +zadd +zrem +zremrangebyscore +zcard +pexpire") {
-		rights = append(rights, right)
+	const rights = "~sluice:* +eval +evalsha +time +get +set +zadd +zrem +zremrangebyscore +zcard +pexpire"
+	for _, c := range []struct {
+		servers      []*testserver.Server
+		suffix, more string
+	}{
+		{[]*testserver.Server{testserver.Redis(t)}, "/2", "+select"},
+		{testserver.RedisCluster(t), "?cluster=true", "+cluster|slots +command"},
+	} {
+		command := []any{"ACL", "SETUSER", "sluice", "on", ">pw"}
+		for right := range strings.FieldsSeq(rights + " " + c.more) {
+			command = append(command, right)
+		}
+		for _, server := range c.servers {
+			require.NoError(t, clientOf(t, server).Do(t.Context(), command...).Err())
+		}
+		url := "redis://sluice:pw@" + c.servers[0].Addr + c.suffix
+		requireShared(t, open(t, url), open(t, url), 1)
 	}
-	require.NoError(t, clientOf(t, server).Do(t.Context(), rights...).Err())
-	url := "redis://sluice:pw@" + server.Addr
-	requireShared(t, open(t, url), open(t, url), 1)
 }
 
 func TestCallersOwnClient(t *testing.T) {
