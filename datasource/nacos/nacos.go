@@ -111,22 +111,24 @@ func (d *Driver) Name() string { return d.name }
 
 // Read returns the config as the server holds it.
 func (d *Driver) Read(ctx context.Context) (driver.Document, error) {
-	c, err := d.session.connected(ctx)
-	if err != nil {
-		return driver.Document{}, err
+	for {
+		c, err := d.session.connected(ctx)
+		if err != nil {
+			return driver.Document{}, err
+		}
+		content, err := d.key.throttle(ctx, func() (string, error) {
+			return call(ctx, func() (string, error) { return c.sdk.GetConfig(d.key.param()) })
+		})
+		switch {
+		case c.down(): // it broke meanwhile, and any content is a snapshot
+		case err != nil:
+			return driver.Document{}, d.session.explain(err)
+		case content == "":
+			return driver.Document{}, driver.ErrNotFound // Nacos stores no empty config
+		default:
+			return driver.Document{Data: []byte(content), Revision: util.Md5(content)}, nil
+		}
 	}
-	content, err := d.key.throttle(ctx, func() (string, error) {
-		return call(ctx, func() (string, error) { return c.sdk.GetConfig(d.key.param()) })
-	})
-	switch {
-	case err != nil:
-		return driver.Document{}, d.session.explain(err)
-	case c.down():
-		return driver.Document{}, d.session.explain(errDisconnected) // the content may be a snapshot
-	case content == "":
-		return driver.Document{}, driver.ErrNotFound // Nacos stores no empty config
-	}
-	return driver.Document{Data: []byte(content), Revision: util.Md5(content)}, nil
 }
 
 // Write stores data if the config's MD5 is ifRevision. Nacos takes any MD5 as a

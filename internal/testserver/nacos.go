@@ -55,7 +55,13 @@ func Nacos(tb testing.TB, opts ...Option) *Server {
 	s.published = []int{port, port + 1, port + nacosGRPCOffset}
 	s.args = append([]string{"--spring.config.additional-location=file:conf/"}, o.args...)
 	// The first path is that of Nacos 3, the second that of Nacos 2.
-	s.ready = either(s.answers("/nacos/v3/admin/core/state/readiness"), s.answers("/nacos/v1/console/health/readiness"))
+	started := either(s.answers("/nacos/v3/admin/core/state/readiness"), s.answers("/nacos/v1/console/health/readiness"))
+	s.ready = func(ctx context.Context) error {
+		if err := started(ctx); err != nil {
+			return err
+		}
+		return s.warmUpNacos(ctx, address(port+nacosGRPCOffset))
+	}
 	if o.auth {
 		s.User, s.Password = "nacos", password
 		s.setUp = either(s.setsNacosPassword("/nacos/v3/auth/user/admin"), s.setsNacosPassword("/nacos/v1/auth/users/admin"))

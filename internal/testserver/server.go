@@ -29,7 +29,7 @@ const (
 	// startTimeout leaves room for a JVM on a busy two-core machine.
 	startTimeout = 5 * time.Minute
 	probeTimeout = 5 * time.Second
-	probePause   = 25 * time.Millisecond
+	probePause   = 50 * time.Millisecond
 
 	// The space, slash and at sign catch code that forgets to escape a URL.
 	password = "s3cret p@ss/word"
