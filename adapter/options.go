@@ -21,10 +21,6 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
-// SpringEntrance is the entrance that all requests to a Spring MVC service
-// share, unless it has web-context-unify turned off.
-const SpringEntrance = "sentinel_spring_web_context"
-
 // Options configure a guarded server. C is what the framework knows of a
 // request: *http.Request, *gin.Context or echo.Context. Nil options and the zero
 // value both give the defaults. The hooks must be safe for concurrent use.
@@ -41,8 +37,9 @@ type Options[C any] struct {
 	// request has none, since a client can forge any header.
 	Origin func(c C) string
 
-	// Entrance is the one name by which chain rules know all requests, such as
-	// [SpringEntrance]. By default each request's resource is its entrance.
+	// Entrance is the one name by which chain rules know all requests. By default
+	// each request's resource is its entrance. Either way, Java's names for all
+	// requests, such as sentinel_spring_web_context, apply too.
 	Entrance string
 
 	// Args gives a request's arguments for hot-parameter rules, made with

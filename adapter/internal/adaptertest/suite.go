@@ -199,9 +199,11 @@ func (f Framework[C]) nested(t *testing.T) {
 	client.Want(refused, "/orders/1")
 	client.Want(ok, "/files/a")
 
-	client = serve(core.FlowRule{Strategy: core.Chain, RefResource: adapter.SpringEntrance, Count: 1}, &adapter.Options[C]{Entrance: adapter.SpringEntrance})
-	client.Want(ok, "/orders/1")
-	client.Want(refused, "/files/a")
+	for entrance, options := range map[string]*adapter.Options[C]{"sentinel_spring_web_context": nil, "public": {Entrance: "public"}} {
+		client = serve(core.FlowRule{Strategy: core.Chain, RefResource: entrance, Count: 1}, options)
+		client.Want(ok, "/orders/1")
+		client.Want(refused, "/files/a")
+	}
 
 	client = serve(core.FlowRule{LimitApp: "crawler"}, &adapter.Options[C]{Origin: f.userHeader})
 	client.Want(refused, "/orders/1", "S-user: crawler")
