@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -25,6 +24,15 @@ const (
 	ampleLimit = iota + 1
 	tightLimit
 )
+
+// The statuses of a reply that are verdicts.
+const (
+	statusOK = iota
+	statusBlocked
+)
+
+// A statusCounts has the number of replies with each status.
+type statusCounts [256]int
 
 // BenchmarkTokenServer puts "sluice token-server" and Java Sentinel's token
 // server under one load. A case such as 4x64 has 4 connections with 64 requests
@@ -66,14 +74,16 @@ func BenchmarkTokenServer(b *testing.B) {
 					load.run(b, server.addr, 20_000)
 				}
 				b.ResetTimer()
-				waits, unexpected := load.run(b, server.addr, b.N)
+				waits, statuses := load.run(b, server.addr, b.N)
 				b.StopTimer()
 
-				if unexpected > 2000+b.N/10 {
-					b.Errorf("%d of %d replies had an unexpected status", unexpected, b.N)
+				if load.flowID == ampleLimit && statuses[statusBlocked] > 0 || load.flowID == tightLimit && statuses[statusOK] > 2000+b.N/10 {
+					b.Errorf("%d passed and %d were blocked", statuses[statusOK], statuses[statusBlocked])
 				}
+				verdicts := statuses[statusOK] + statuses[statusBlocked] // FAIL is no answer
 				slices.Sort(waits)
-				b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "requests/s")
+				b.ReportMetric(float64(verdicts)/b.Elapsed().Seconds(), "verdicts/s")
+				b.ReportMetric(100*float64(b.N-verdicts)/float64(b.N), "failed-%")
 				b.ReportMetric(float64(waits[len(waits)*99/100])/float64(time.Microsecond), "p99-µs")
 			})
 		}
@@ -89,23 +99,26 @@ type tokenLoad struct {
 }
 
 // run makes n requests, and returns how long each took.
-func (l tokenLoad) run(b *testing.B, addr string, n int) (waits []time.Duration, unexpected int) {
+func (l tokenLoad) run(b *testing.B, addr string, n int) (waits []time.Duration, statuses statusCounts) {
 	b.Helper()
-	var (
-		clients errgroup.Group
-		wrong   atomic.Int64
-	)
+	var clients errgroup.Group
 	waits = make([]time.Duration, n)
-	for part := range slices.Chunk(waits, (n+l.conns-1)/l.conns) {
-		clients.Go(func() error { return l.runConn(addr, part, &wrong) })
+	counts := make([]statusCounts, l.conns)
+	for i := range l.conns {
+		clients.Go(func() error { return l.runConn(addr, waits[i*n/l.conns:(i+1)*n/l.conns], &counts[i]) })
 	}
 	if err := clients.Wait(); err != nil {
 		b.Fatal(err)
 	}
-	return waits, int(wrong.Load())
+	for i := range counts {
+		for status, count := range counts[i] {
+			statuses[status] += count
+		}
+	}
+	return waits, statuses
 }
 
-func (l tokenLoad) runConn(addr string, waits []time.Duration, wrong *atomic.Int64) error {
+func (l tokenLoad) runConn(addr string, waits []time.Duration, statuses *statusCounts) error {
 	conn, err := net.Dial("tcp", addr)
 	if err != nil {
 		return err
@@ -119,7 +132,6 @@ func (l tokenLoad) runConn(addr string, waits []time.Duration, wrong *atomic.Int
 		in    = bufio.NewReader(conn)
 		out   []byte
 		reply [16]byte
-		want  = byte(l.flowID - ampleLimit) // OK is 0 and BLOCKED is 1
 		start = time.Now()
 		value = uint64(start.UnixNano())
 	)
@@ -141,9 +153,7 @@ func (l tokenLoad) runConn(addr string, waits []time.Duration, wrong *atomic.Int
 			_, _ = io.ReadFull(in, reply[:]) // it is in the buffer
 			xid := binary.BigEndian.Uint32(reply[2:])
 			waits[xid] = now - waits[xid]
-			if reply[7] != want {
-				wrong.Add(1)
-			}
+			statuses[reply[7]]++
 		}
 	}
 	return nil
