@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -32,10 +31,7 @@ requests that it has read, then exits.`,
     --redis redis://redis:6379 --namespace orders --rules nacos://nacos:8848/orders-flow-rules`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if !strings.Contains(listen, ":") {
-				listen = "127.0.0.1:" + listen
-			}
-			addr, err := net.ResolveTCPAddr("tcp", listen)
+			addr, err := net.ResolveTCPAddr("tcp", onLoopback(listen))
 			if err != nil {
 				return usageError{fmt.Errorf("--listen: %w", err)}
 			}
