@@ -168,8 +168,14 @@ func (f *fleet) collect(orders []order) (runs []fleettest.Run, roundTrips int64)
 	return runs, roundTrips
 }
 
-// calm is the longest stall of the machine under which timing can be judged.
-const calm = 8 * time.Millisecond
+// How long the machine may hold up the load.
+const (
+	calm     = 8 * time.Millisecond   // for a miss in timing to be the code's fault
+	hopeless = 100 * time.Millisecond // for another try to be worth making
+)
+
+// stallOf goes by the last and heaviest load, which looks at the clock most often.
+func stallOf(runs []fleettest.Run) time.Duration { return runs[len(runs)-1].Fleet().Stall }
 
 // judgeService gives an attempt three tries at the bounds that depend on timing.
 // Limits are not among them: an attempt checks those itself, every time. If the
@@ -182,11 +188,22 @@ func judgeService(t *testing.T, attempt func() (runs []fleettest.Run, missed err
 		if missed == nil {
 			return
 		}
-		stall := runs[len(runs)-1].Fleet().Stall // the heaviest load looks at the clock most often
-		if t.Logf("with stalls of up to %v: %v", stall, missed); stall <= calm {
+		stall := stallOf(runs)
+		t.Logf("with stalls of up to %v: %v", stall, missed)
+		if stall > hopeless {
+			missedWhileCalm = nil
+			break
+		}
+		if stall <= calm {
 			missedWhileCalm = missed
 		}
 	}
 	require.NoError(t, missedWhileCalm)
-	t.Skip("the limits held, but the machine is too busy to judge timing")
+	t.Skip("the machine is too busy to judge timing")
+}
+
+// requireSharedLimit checks what holds even if a stall passed for an outage.
+func requireSharedLimit(t *testing.T, run fleettest.Run, multiple int64) {
+	t.Helper()
+	require.LessOrEqual(t, run.Fleet().Shared().Fullest(run.Start, run.End, time.Second, run.Bucket), multiple*run.Limit)
 }

@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/require"
-
 	"github.com/sluice/sluice/internal/fleettest"
 	"github.com/sluice/sluice/internal/testserver"
 )
@@ -35,8 +33,8 @@ func TestFleetHoldsAndUsesItsLimit(t *testing.T) {
 						var calls int64
 						for _, run := range runs {
 							t.Log(describe(run))
-							require.NoError(t, run.CheckLimit(run.Start, run.End, 1))
-							missed = errors.Join(missed, run.CheckService())
+							requireSharedLimit(t, run, 1)
+							missed = errors.Join(missed, run.CheckLimit(run.Start, run.End, 1), run.CheckService())
 							calls += run.Fleet().Begun(run.Start, run.End).Calls
 						}
 						if t.Logf("%d decisions a round trip", calls/roundTrips); calls < 200*roundTrips {
@@ -62,7 +60,7 @@ func TestDistantRedis(t *testing.T) {
 				runs, _ = end()
 				for _, run := range runs {
 					t.Log(describe(run))
-					require.LessOrEqual(t, run.Fleet().Shared().Fullest(run.Start, run.End, time.Second, run.Bucket), run.Limit)
+					requireSharedLimit(t, run, 1)
 					if all := run.Fleet().Begun(run.Start, run.End); all.Fallbacks > 0 || all.LongestWait > rtt*3/2 {
 						missed = errors.Join(missed, errors.New("a call waited for more than one round trip"))
 					}

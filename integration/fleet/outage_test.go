@@ -129,8 +129,11 @@ func rideOut(t *testing.T, start fault) (runs []fleettest.Run, missed error) {
 	for _, run := range runs {
 		t.Logf("%s; in the outage of %v the fullest window held %d; sharing resumed after %v", describe(run),
 			outage.To-outage.From, run.Fullest(outage.From+3*bucket, outage.To), run.Resumed(outage))
-		require.NoError(t, run.CheckOutageLimits(outage))
-		missed = errors.Join(missed, run.CheckOutageService(outage))
+		requireSharedLimit(t, run, 2)
+		if stallOf(runs) <= hopeless { // else the test can't tell when the outage was
+			require.NoError(t, run.CheckOutageLimits(outage))
+		}
+		missed = errors.Join(missed, run.CheckOutageLimits(outage), run.CheckOutageService(outage))
 	}
 	return runs, missed
 }

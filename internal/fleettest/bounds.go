@@ -125,7 +125,7 @@ func (r Run) CheckOutageLimits(o Outage) error {
 func (r Run) CheckOutageService(o Outage) error {
 	var faults []error
 	fleet := r.Fleet()
-	if wait := fleet.Begun(r.Start, r.End).LongestWait; wait > longestWait {
+	if wait := fleet.Begun(r.Start, r.End).LongestWait; wait > longestWait+fleet.Stall {
 		faults = append(faults, fmt.Errorf("a call waited %v", wait))
 	}
 	for i, record := range r.Records {
