@@ -45,10 +45,7 @@ On SIGINT or SIGTERM the proxy lets requests finish, then exits.`,
 			}
 			defer func() { err = errors.Join(err, s.Close()) }()
 
-			if !strings.Contains(listen, ":") {
-				listen = "127.0.0.1:" + listen
-			}
-			listener, err := net.Listen("tcp", listen)
+			listener, err := net.Listen("tcp", onLoopback(listen))
 			if err != nil {
 				return fmt.Errorf("--listen: %w", err)
 			}
