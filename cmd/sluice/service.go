@@ -19,7 +19,7 @@ import (
 type serviceFlags struct {
 	rules            []string
 	redis, namespace string
-	fleetSize        int
+	sharing          cluster.Options
 	admin            adminFlags
 }
 
@@ -28,7 +28,8 @@ func (f *serviceFlags) register(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.rules, "rules", nil, "`SOURCE` of rules: a file, or a nacos://, etcd:// or consul:// URL (repeats)")
 	flags.StringVar(&f.redis, "redis", "", "`URL` of the Redis that holds rules in cluster mode across the fleet")
 	flags.StringVar(&f.namespace, "namespace", "", "`NAME` of the fleet that shares limits in Redis")
-	flags.IntVar(&f.fleetSize, "fleet-size", 1, "number of instances to assume if Redis is away at the start")
+	flags.IntVar(&f.sharing.FleetSize, "fleet-size", 1, "number of instances to assume if Redis is away at the start")
+	flags.DurationVar(&f.sharing.Timeout, "redis-timeout", 0, "the longest that a call waits for Redis (default 40ms)")
 	cmd.MarkFlagsRequiredTogether("redis", "namespace")
 	f.admin.register(cmd)
 }
@@ -64,8 +65,9 @@ func (f *serviceFlags) open(ctx context.Context, log *slog.Logger, options ...co
 	s := &service{flags: f, log: log}
 	options = append([]core.Option{core.WithLogger(log)}, options...)
 	if f.redis != "" {
+		f.sharing.Logger = log
 		var err error
-		if s.cluster, err = cluster.OpenWith(ctx, f.redis, f.namespace, cluster.Options{Logger: log, FleetSize: f.fleetSize}); err != nil {
+		if s.cluster, err = cluster.OpenWith(ctx, f.redis, f.namespace, f.sharing); err != nil {
 			return nil, err
 		}
 		s.own(s.cluster)
