@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/sluice/sluice/converter"
 	"github.com/sluice/sluice/core"
@@ -104,6 +105,16 @@ func decode(t *testing.T, document string) core.Rules {
 	rules, err := converter.Decode([]byte(document))
 	require.NoError(t, err)
 	return rules
+}
+
+// Windows PowerShell's ">" and Notepad's "Unicode" write UTF-16.
+func TestUTF16ReadsAsUTF8Does(t *testing.T) {
+	const document = "// 限流\r\n[{\"resource\": \"订单/🛒\", \"count\": 5}]\r\n"
+	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+		saved, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(document)
+		require.NoError(t, err)
+		require.Equal(t, decode(t, document), decode(t, saved))
+	}
 }
 
 func TestFlowIDKeepsAllItsBits(t *testing.T) {

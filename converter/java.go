@@ -43,7 +43,7 @@ func (d *decoder) noteJavaOnce(at place, message string) {
 
 func (d *decoder) compareDocumentWithJava(top value, bundle bool) {
 	if d.extended {
-		d.noteJavaOnce(place{}, "Java can't read comments, trailing commas or a byte order mark")
+		d.noteJavaOnce(place{}, "Java can't read comments, trailing commas, a byte order mark or UTF-16")
 	}
 	if bundle {
 		d.noteJava(d.at(top), "Java can't read a bundle", "give each kind a document of its own")

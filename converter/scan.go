@@ -11,6 +11,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/jsonc"
+	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Limits on a document.
@@ -26,7 +28,7 @@ var errRefused = errors.New("refused")
 
 // A scanner lays a document's values out as tokens.
 type scanner struct {
-	original []byte // the document, less a byte order mark
+	original []byte // the document in UTF-8, less a byte order mark
 	text     []byte // the same with comments and trailing commas blanked out
 	extended bool   // it had a byte order mark, comments or trailing commas
 
@@ -36,15 +38,18 @@ type scanner struct {
 
 // scan returns the document's one value, or reports a fault and returns nil.
 func (d *decoder) scan(data []byte) value {
-	d.original, d.extended = bytes.CutPrefix(data, []byte("\ufeff"))
 	if len(data) > MaxSize {
 		d.fault(place{}, fmt.Sprintf("the document is larger than %d MiB", MaxSize>>20), "split it between several sources")
 		return nil
 	}
-	if bytes.IndexByte(data, '\r') >= 0 && bytes.IndexByte(data, '\n') < 0 { // so that comments end, and lines count
-		d.original = bytes.ReplaceAll(d.original, []byte("\r"), []byte("\n"))
+	if len(data) > 0 && data[0] >= utf8.RuneSelf { // only a byte order mark can begin a document so
+		data, _, _ = transform.Bytes(textunicode.BOMOverride(transform.Nop), data) // it replaces what it can't decode
+		d.extended = true
 	}
-	d.text = d.original
+	if bytes.IndexByte(data, '\r') >= 0 && bytes.IndexByte(data, '\n') < 0 { // so that comments end, and lines count
+		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
+	}
+	d.original, d.text = data, data
 	d.tokens = make([]token, 0, min(maxValues, 2+bytes.Count(data, []byte(","))+bytes.Count(data, []byte("{"))))
 
 	err := d.tokenize()
@@ -164,8 +169,8 @@ func (d *decoder) faultSyntax(err error) {
 	case errors.Is(err, errRefused):
 	case !isSyntax:
 		d.fault(place{}, "the document is empty", "write [] for no rules")
-	case bytes.IndexByte(d.text[:min(4, len(d.text))], 0) >= 0 || bytes.HasPrefix(d.text, []byte("\xff\xfe")):
-		d.fault(place{}, "the document is in UTF-16 or UTF-32, or is not text", "save it as UTF-8")
+	case bytes.IndexByte(d.text[:min(4, len(d.text))], 0) >= 0:
+		d.fault(place{}, "the document is in UTF-32, in UTF-16 with no byte order mark, or is not text", "save it as UTF-8")
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		d.fault(place{offset: int32(len(bytes.TrimRight(d.text, " \t\r\n")))}, "the document ends too early",
 			"close each quote, brace and bracket, and check that none of it was cut off")
