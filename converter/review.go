@@ -72,13 +72,20 @@ func (d *decoder) reviewUnknown(m value) {
 
 func (d *decoder) reviewResource(name string, isRegex bool) {
 	switch {
-	case padded(name) || strings.ContainsFunc(name, invisible):
-		d.doubtField("Resource", "has spaces around it or an invisible character, which calls must have too", "retype it")
+	case d.reviewName("Resource", name):
 	case isRegex:
 		d.reviewRegex("Resource", 0, name)
 	case strings.IndexByte(name, '*') >= 0:
 		d.doubtField("Resource", `is an exact name, in which "*" is no wildcard`, `for a pattern, use "regex": true and ".*"`)
 	}
+}
+
+// reviewName warns of a name that looks like another, and reports whether it did.
+func (d *decoder) reviewName(path, name string) (doubted bool) {
+	if doubted = padded(name) || strings.ContainsFunc(name, invisible); doubted {
+		d.doubtField(path, "has spaces around it or an invisible character, which calls must have too", "retype it")
+	}
+	return doubted
 }
 
 func (d *decoder) reviewRegex(path string, item int, pattern string) {
@@ -114,9 +121,13 @@ func (d *decoder) reviewFlow(r *core.FlowRule) {
 	} else if r.LimitApp != core.AllCallers && r.LimitApp != core.OtherCallers {
 		if plain := strings.ToLower(strings.TrimSpace(r.LimitApp)); plain == core.AllCallers || plain == core.OtherCallers {
 			d.doubtField("LimitApp", "names a caller, so other calls are not limited", "did you mean "+quote(plain)+"?")
+		} else {
+			d.reviewName("LimitApp", r.LimitApp)
 		}
 	}
-	if r.Strategy == core.Direct && r.RefResource != "" {
+	if r.Strategy != core.Direct {
+		d.reviewName("RefResource", r.RefResource)
+	} else if r.RefResource != "" {
 		d.doubtField("RefResource", "has no effect while the rule measures its own traffic", "set the strategy, or remove it")
 	}
 	if r.Grade != core.Rate {
@@ -219,6 +230,9 @@ func (d *decoder) reviewAuthority(r *core.AuthorityRule) {
 	if strings.ContainsAny(r.LimitApp, ";，、；") {
 		d.doubtField("LimitApp", "is split only at plain commas", `join the names with ","`)
 	}
+	if strings.Trim(r.LimitApp, ", ") == "" && !r.Deny {
+		d.doubtField("LimitApp", "names nobody, so every call is refused", "list the callers")
+	}
 	for name := range strings.SplitSeq(r.LimitApp, ",") {
 		if name = strings.TrimSpace(name); name == core.AllCallers || name == core.OtherCallers || name == "*" {
 			d.doubtField("LimitApp", "has "+quote(name)+", which is only a caller's name here", "list the callers")
@@ -243,6 +257,7 @@ func (d *decoder) reviewSystem(r *core.SystemRule) {
 }
 
 func (d *decoder) reviewGateway(r *core.GatewayFlowRule) {
+	d.reviewName("Resource", r.Resource)
 	d.reviewLimit(r.Count, r.Grade, r.Behavior, false)
 	d.reviewUnusedCallers()
 	if r.Grade == core.Rate {
@@ -268,6 +283,7 @@ func (d *decoder) reviewGateway(r *core.GatewayFlowRule) {
 }
 
 func (d *decoder) reviewGroup(r *core.APIGroup) {
+	d.reviewName("Name", r.Name)
 	if len(r.Paths) == 0 {
 		d.doubtField("Paths", "has no pattern, so the group matches nothing", "add one")
 	}
