@@ -3,18 +3,21 @@ package replay
 import (
 	"container/heap"
 	"context"
+	"sync/atomic"
 	"time"
 )
 
 // A clock is virtual time: it jumps from one event to the next.
 type clock struct {
-	now    time.Time
-	events events
+	elapsed atomic.Int64 // since start; the engine's log reads it from a goroutine of its own
+	events  events
 	// suspend hands control back from the call that is running.
 	suspend func(time.Duration) bool
 }
 
-func (c *clock) Now() time.Time { return c.now }
+func (c *clock) Now() time.Time { return start.Add(time.Duration(c.elapsed.Load())) }
+
+func (c *clock) set(now time.Time) { c.elapsed.Store(int64(now.Sub(start))) }
 
 func (c *clock) Sleep(_ context.Context, d time.Duration) error {
 	if !c.suspend(d) {
@@ -32,12 +35,12 @@ func (c *clock) advance(to time.Time) {
 	for len(c.events) > 0 && !c.events[0].at.After(to) {
 		c.step()
 	}
-	c.now = to
+	c.set(to)
 }
 
 func (c *clock) step() {
 	next, _ := heap.Pop(&c.events).(event)
-	c.now = next.at
+	c.set(next.at)
 	next.run()
 }
 

@@ -31,7 +31,7 @@ var errCallFailed = errors.New("the call failed")
 // throughout, beside those that the trace loads. On a bad line it writes the
 // verdicts of the calls before it and returns an error.
 func Run(ctx context.Context, trace io.Reader, base core.Rules, verdicts io.Writer) error {
-	p := &player{clock: clock{now: start}, host: core.HostReadings{Load: -1, CPU: -1, Memory: -1}, out: bufio.NewWriter(verdicts)}
+	p := &player{host: core.HostReadings{Load: -1, CPU: -1, Memory: -1}, out: bufio.NewWriter(verdicts)}
 	p.engine = core.New(core.WithClock(&p.clock), core.WithHost(p), core.WithLogger(slog.New(slog.DiscardHandler)))
 	defer p.engine.Close()
 	if err := p.engine.Load("base", base); err != nil {
@@ -80,8 +80,8 @@ func (p *player) playLine(ctx context.Context, text []byte) error {
 		return err
 	}
 	at := start.Add(time.Duration(*l.T) * time.Millisecond)
-	if at.Before(p.clock.now) {
-		return fmt.Errorf(`"t" goes back from %d to %d; sort the lines by time`, p.clock.now.Sub(start).Milliseconds(), *l.T)
+	if at.Before(p.clock.Now()) {
+		return fmt.Errorf(`"t" goes back from %d to %d; sort the lines by time`, p.clock.Now().Sub(start).Milliseconds(), *l.T)
 	}
 	p.clock.advance(at)
 
@@ -110,14 +110,14 @@ func (p *player) load(l *line) error {
 
 // call runs Enter as a coroutine, so that a wait does not hold up later lines.
 func (p *player) call(ctx context.Context, l *line) {
-	arrived, arrival := p.clock.now, p.written+len(p.pending)
+	arrived, arrival := p.clock.Now(), p.written+len(p.pending)
 	p.pending = append(p.pending, "")
 
 	var suspend func(time.Duration) bool
 	next, _ := iter.Pull(func(yield func(time.Duration) bool) {
 		suspend, p.clock.suspend = yield, yield
 		entry, err := p.engine.Enter(ctx, *l.Call, l.options()...)
-		wait := (p.clock.now.Sub(arrived) + time.Millisecond - 1).Truncate(time.Millisecond)
+		wait := (p.clock.Now().Sub(arrived) + time.Millisecond - 1).Truncate(time.Millisecond)
 		p.report(arrival, verdict(err, wait))
 		if err == nil {
 			p.clock.schedule(arrived.Add(wait+time.Duration(l.RT)*time.Millisecond), arrival, func() {
@@ -132,7 +132,7 @@ func (p *player) call(ctx context.Context, l *line) {
 	resume = func() {
 		p.clock.suspend = suspend
 		if d, waiting := next(); waiting {
-			p.clock.schedule(p.clock.now.Add(d), arrival, resume)
+			p.clock.schedule(p.clock.Now().Add(d), arrival, resume)
 		}
 	}
 	resume()

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -66,6 +67,7 @@ func TestBadLines(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"t":4,"call":"a"}`:                              "goes back from 5 to 4",
 		`{"call":"a"}`:                                    `needs "t"`,
+		`{"t":9,"call":"` + "\xb6\xa9" + `"}`:             "save the trace as UTF-8",
 		`{"t":9}`:                                         "exactly one of",
 		`{"t":9,"call":"a","host":{}}`:                    "exactly one of",
 		`{"t":9,"call":"a","caller":"x"}`:                 `"caller"`,
@@ -82,6 +84,18 @@ func TestBadLines(t *testing.T) {
 		if got != "pass\n" || err == nil || !strings.HasPrefix(err.Error(), "line 2: ") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %q, %v; want an error with %q", text, got, err, want)
 		}
+	}
+}
+
+// The engine sums up refusals on a timer, and reads the clock for that.
+func TestClockIsSafeToReadDuringARun(t *testing.T) {
+	var c clock
+	read := make(chan time.Time)
+	go func() { read <- c.Now() }()
+	end := start.Add(time.Second)
+	c.advance(end)
+	if now := <-read; !now.Equal(start) && !now.Equal(end) {
+		t.Errorf("read %v, want %v or %v", now, start, end)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/sluice/sluice/core"
 )
@@ -36,11 +37,17 @@ type line struct {
 
 func parseLine(text []byte) (line, error) {
 	l := line{N: 1}
+	if !utf8.Valid(text) { // the decoder would quietly change the names
+		return l, errors.New("invalid UTF-8; save the trace as UTF-8")
+	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&l); err != nil {
 		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
 			return l, fmt.Errorf("%q cannot be a JSON %s", wrong.Field, wrong.Value)
+		}
+		if json.Valid(text) && text[0] == '{' {
+			return l, errors.New(strings.TrimPrefix(err.Error(), "json: "))
 		}
 		return l, fmt.Errorf("%s; each line must be one JSON object", strings.TrimPrefix(err.Error(), "json: "))
 	}
@@ -69,8 +76,18 @@ func parseLine(text []byte) (line, error) {
 	return l, nil
 }
 
-func (l *line) options() []core.CallOption {
-	options := []core.CallOption{core.WithOrigin(l.Origin), core.WithEntrance(l.Entrance), core.WithCount(l.N)}
+// options leaves out the defaults, as a program would, so that a plain call
+// takes the same path through the engine as it does in service.
+func (l *line) options() (options []core.CallOption) {
+	if l.Origin != "" {
+		options = append(options, core.WithOrigin(l.Origin))
+	}
+	if l.Entrance != "" {
+		options = append(options, core.WithEntrance(l.Entrance))
+	}
+	if l.N != 1 {
+		options = append(options, core.WithCount(l.N))
+	}
 	if l.Inbound {
 		options = append(options, core.Inbound())
 	}
