@@ -10,7 +10,10 @@ import (
 
 	"github.com/nacos-group/nacos-sdk-go/v2/clients/config_client"
 	"github.com/nacos-group/nacos-sdk-go/v2/common/remote/rpc"
+	"github.com/nacos-group/nacos-sdk-go/v2/util"
 	"github.com/nacos-group/nacos-sdk-go/v2/vo"
+
+	"github.com/sluice/sluice/datasource/driver"
 )
 
 const (
@@ -18,6 +21,7 @@ const (
 	// Closed in mid-round, the SDK leaves a goroutine blocked for good.
 	listenerSettles = 100 * time.Millisecond
 
+	callbackGap       = 500 * time.Millisecond
 	reconnectPatience = 1500 * time.Millisecond
 	pollPause         = 10 * time.Millisecond
 )
@@ -34,12 +38,19 @@ type connection struct {
 	sdk *config_client.ConfigClient
 	rpc *rpc.RpcClient // nil if it could not be found
 
-	mu       sync.Mutex
-	watchers map[key]map[*watcher]bool // a key stays for as long as the SDK listens to it
+	mu        sync.Mutex
+	listeners map[key]*listener // a key stays for as long as the SDK listens to it
+}
+
+// A listener passes on the SDK's callbacks for one config.
+type listener struct {
+	watchers map[*watcher]bool
+	revision string // of the latest callback
+	calledAt time.Time
 }
 
 type watcher struct {
-	changed func()
+	changed func(driver.Change)
 	broke   context.CancelCauseFunc
 }
 
@@ -49,7 +60,7 @@ type watcher struct {
 // empty look like a deletion. Its connection can be had from the SDK's table,
 // under a name made of an ID that the client does not export.
 func attach(sdk *config_client.ConfigClient) *connection {
-	c := &connection{sdk: sdk, watchers: map[key]map[*watcher]bool{}}
+	c := &connection{sdk: sdk, listeners: map[key]*listener{}}
 	id := reflect.ValueOf(sdk).Elem().FieldByName("uid")
 	if id.Kind() != reflect.String {
 		return c
@@ -78,7 +89,7 @@ func (c *connection) awaitUp(ctx context.Context) error {
 	return nil
 }
 
-func (c *connection) watch(ctx context.Context, k key, changed func()) error {
+func (c *connection) watch(ctx context.Context, k key, changed func(driver.Change)) error {
 	if c.rpc == nil {
 		return errNoEvents
 	}
@@ -89,7 +100,7 @@ func (c *connection) watch(ctx context.Context, k key, changed func()) error {
 		return err
 	}
 	defer c.remove(k, w)
-	changed()
+	changed(driver.Change{})
 	<-ctx.Done()
 	return context.Cause(ctx)
 }
@@ -97,37 +108,49 @@ func (c *connection) watch(ctx context.Context, k key, changed func()) error {
 func (c *connection) add(k key, w *watcher) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.watchers[k] == nil {
+	if c.listeners[k] == nil {
 		param := k.param()
-		// Callbacks can overtake each other, so their content is of no use.
-		param.OnChange = func(_, _, _, _ string) { c.notify(k) }
+		param.OnChange = func(_, _, _, content string) { c.notify(k, content) }
 		if err := c.sdk.ListenConfig(param); err != nil {
 			return err
 		}
-		c.watchers[k] = map[*watcher]bool{}
+		c.listeners[k] = &listener{watchers: map[*watcher]bool{}}
 		// This has the SDK tell the server now, and not on its five-second timer.
 		config_client.NewConfigConnectionEventListener(c.sdk, "0").OnConnected()
 	}
-	c.watchers[k][w] = true
+	c.listeners[k].watchers[w] = true
 	return nil
 }
 
 func (c *connection) remove(k key, w *watcher) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.watchers[k], w)
+	delete(c.listeners[k].watchers, w)
 }
 
-func (c *connection) notify(k key) {
+func (c *connection) notify(k key, content string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for w := range c.watchers[k] {
-		w.changed()
+	l := c.listeners[k]
+	change := l.next(content, time.Now())
+	for w := range l.watchers {
+		w.changed(change)
 	}
 }
 
+// next turns a callback into a change. Each callback has a goroutine of its own,
+// so one that comes close behind another may be the older, and is only a hint.
+func (l *listener) next(content string, now time.Time) driver.Change {
+	replaced, alone := l.revision, now.Sub(l.calledAt) > callbackGap
+	l.revision, l.calledAt = util.Md5(content), now
+	if !alone || content == "" || replaced == driver.Absent {
+		return driver.Change{}
+	}
+	return driver.Change{Document: driver.Document{Data: []byte(content), Revision: l.revision}, Replaced: replaced}
+}
+
 // OnConnected is called by the SDK when it can send requests again.
-func (c *connection) OnConnected() { c.each(func(w *watcher) { w.changed() }) }
+func (c *connection) OnConnected() { c.each(func(w *watcher) { w.changed(driver.Change{}) }) }
 
 // OnDisConnect is called by the SDK before it puts a new connection to use.
 func (c *connection) OnDisConnect() { c.each(func(w *watcher) { w.broke(errReconnected) }) }
@@ -135,8 +158,8 @@ func (c *connection) OnDisConnect() { c.each(func(w *watcher) { w.broke(errRecon
 func (c *connection) each(do func(*watcher)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, watchers := range c.watchers {
-		for w := range watchers {
+	for _, l := range c.listeners {
+		for w := range l.watchers {
 			do(w)
 		}
 	}
@@ -144,8 +167,8 @@ func (c *connection) each(do func(*watcher)) {
 
 func (c *connection) close() {
 	c.mu.Lock()
-	listening := len(c.watchers) > 0
-	for k := range c.watchers {
+	listening := len(c.listeners) > 0
+	for k := range c.listeners {
 		_ = c.sdk.CancelListenConfig(k.param()) // fails only for a client without settings
 	}
 	c.mu.Unlock()

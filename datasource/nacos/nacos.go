@@ -204,7 +204,7 @@ func (d *Driver) Watch(ctx context.Context, changed func(driver.Change)) error {
 	if err != nil {
 		return d.session.explain(err)
 	}
-	return c.watch(ctx, d.key, func() { changed(driver.Change{}) })
+	return c.watch(ctx, d.key, changed)
 }
 
 // Close closes the client if the driver made it.
