@@ -2,6 +2,7 @@ package converter_test
 
 import (
 	"math"
+	"strings"
 	"testing"
 	"time"
 
@@ -65,9 +66,10 @@ func TestEncodeRefusesWhatWouldNotReadBack(t *testing.T) {
 	for want, rule := range map[string]core.FlowRule{
 		"Count must be": {Resource: "a", Count: math.NaN()},
 		"warmUpPeriodSec: 1.5s is not a whole number of": {Resource: "a", WarmUpPeriod: 1500 * time.Millisecond},
-		"invalid UTF-8":                            {Resource: "\xff"},
-		"Extra must be empty or a JSON object":     {Resource: "a", Extra: `1},{"resource":"b"`},
-		`"timeWindow" belongs to the kind degrade`: {Resource: "a", Extra: `{"timeWindow":1}`},
+		"the rules take over 16 MiB":                     {Resource: strings.Repeat("a", converter.MaxSize)},
+		"invalid UTF-8":                                  {Resource: "\xff"},
+		"Extra must be empty or a JSON object":           {Resource: "a", Extra: `1},{"resource":"b"`},
+		`"timeWindow" belongs to the kind degrade`:       {Resource: "a", Extra: `{"timeWindow":1}`},
 	} {
 		_, err := converter.Encode(core.Rules{Flow: []core.FlowRule{rule}})
 		assert.ErrorContains(t, err, want)

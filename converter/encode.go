@@ -40,6 +40,9 @@ func Encode(rules core.Rules) ([]byte, error) {
 	if len(bundle) > 1 {
 		kind, document = "", "{"+strings.Join(bundle, ",")+"}"
 	}
+	if len(document) >= MaxSize {
+		return nil, fmt.Errorf("with defaults filled in, the rules take over %d MiB; split them between several sources", MaxSize>>20)
+	}
 
 	text := jsontext.Value(document)
 	if err := text.Indent(jsontext.WithIndent("  ")); err != nil {
