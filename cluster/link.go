@@ -24,6 +24,11 @@ const (
 	extraSpacing = 5 * time.Millisecond
 	// maxBatch keeps one round trip from holding Redis up for long.
 	maxBatch = 256
+	// Renewals go a few at a time, or those of a thousand hot values would keep
+	// Redis from a waiting call until it timed out. A link may have one more
+	// batch under way for each renewalSpan of its round trip time.
+	maxRenewals = 64
+	renewalSpan = 10 * time.Millisecond
 )
 
 var errUnprobed = errors.New("not reached yet")
@@ -51,8 +56,11 @@ type link struct {
 
 // A session is one unbroken spell of a link being up.
 type session struct {
-	lost     chan struct{} // closed at its end
-	underWay int           // round trips; guarded by the link's mutex
+	lost chan struct{} // closed at its end
+
+	// The link's mutex guards these.
+	underWay int // round trips
+	renewing int // renewals in them
 }
 
 // A round is the accounts of one period that will be renewed together.
@@ -181,7 +189,11 @@ func (l *link) launch() {
 // launchLocked starts a round trip if there is work, and it is time for one.
 func (l *link) launchLocked() {
 	s := l.session.Load()
-	if s == nil || l.closed || s.underWay == maxLanes || len(l.urgent)+len(l.due) == 0 {
+	if s == nil || l.closed || s.underWay == maxLanes {
+		return
+	}
+	renewals := max(0, min(len(l.due), maxRenewals, maxRenewals*int(1+l.rtt/renewalSpan)-s.renewing))
+	if len(l.urgent)+renewals == 0 {
 		return
 	}
 	now := l.cluster.now()
@@ -199,15 +211,17 @@ func (l *link) launchLocked() {
 	}
 
 	urgent := takeFirst(&l.urgent, maxBatch)
-	due := takeFirst(&l.due, maxBatch-len(urgent))
+	due := takeFirst(&l.due, renewals)
 	l.lastLaunch = now
 	s.underWay++
+	s.renewing += renewals
 	l.flights.Go(func() {
 		errands := prepareAll(nil, urgent, lease.TopUp)
 		rtt := l.fly(s, prepareAll(errands, due, lease.Renew))
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		s.underWay--
+		s.renewing -= renewals
 		l.rtt += (min(rtt, l.cluster.timeout) - l.rtt) / 4
 		l.launchLocked()
 	})

@@ -84,6 +84,31 @@ func TestRulesShareRoundTrips(t *testing.T) {
 	})
 }
 
+func TestRenewalsDoNotHoldUpAWaitingCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, *seed, 1, nearby)
+		w.change(func() { w.cost = 120 * time.Microsecond })
+		rule := core.ParamFlowRule{Count: 1e6, Cluster: core.ClusterConfig{FlowID: 1, Global: true}}
+		b := w.clusters[0].Param(rule)
+
+		var drivers sync.WaitGroup
+		load := w.load(40, 1500*time.Millisecond)
+		for i := range 400 {
+			load := load
+			load.Seed, load.Start = uint64(i), load.Start+time.Duration(i)*2*time.Millisecond
+			drivers.Go(func() { load.Drive(t.Context(), 0, w.clock, b, core.ValueOf(i)) })
+		}
+		time.Sleep(load.Start + time.Second - w.clock())
+		for rare := 1000; w.clock() < load.End; rare++ {
+			began := time.Now()
+			assert.Equal(t, 1, burst(t, b, 1, core.ValueOf(rare)))
+			assert.Less(t, time.Since(began), defaultTimeout/2)
+		}
+		drivers.Wait()
+		assert.Zero(t, w.clusters[0].Health().Fallbacks)
+	})
+}
+
 func TestLocalVerdictsDoNotAllocate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newWorld(t, *seed, 1, nearby).clusters[0]

@@ -25,9 +25,11 @@ type world struct {
 	clusters []*Cluster
 	paths    []*path
 
-	mu    sync.Mutex
-	redis ledgertest.Model
-	step  time.Duration // of Redis's clock
+	mu        sync.Mutex
+	redis     ledgertest.Model
+	cost      time.Duration // of a request, during which Redis does nothing else
+	busyUntil time.Duration
+	step      time.Duration // of Redis's clock
 }
 
 // A path is the network between one instance and Redis.
@@ -134,7 +136,7 @@ func (w *world) roundTrips() (sum int64) {
 }
 
 // travel carries a request to Redis, runs it there, and carries the reply back.
-func (p *path) travel(ctx context.Context, run func(now time.Duration)) error {
+func (p *path) travel(ctx context.Context, requests int, run func(now time.Duration)) error {
 	w := p.world
 	w.mu.Lock()
 	network := p.conditions
@@ -148,6 +150,12 @@ func (p *path) travel(ctx context.Context, run func(now time.Duration)) error {
 		return errors.New("connection refused")
 	}
 	if !network.silent {
+		var done time.Duration
+		w.change(func() {
+			w.busyUntil = max(w.busyUntil, w.clock()) + w.cost*time.Duration(requests)
+			done = w.busyUntil
+		})
+		time.Sleep(done - w.clock())
 		w.change(func() { run(w.clock() + w.step) })
 	}
 	if network.silent || lost {
@@ -159,7 +167,7 @@ func (p *path) travel(ctx context.Context, run func(now time.Duration)) error {
 }
 
 func (p *path) Exchange(ctx context.Context, requests []ledger.Request) (replies []ledger.Reply, err error) {
-	err = p.travel(ctx, func(now time.Duration) {
+	err = p.travel(ctx, len(requests), func(now time.Duration) {
 		for _, r := range requests {
 			replies = append(replies, p.world.redis.Exchange(now, r))
 		}
@@ -168,7 +176,7 @@ func (p *path) Exchange(ctx context.Context, requests []ledger.Request) (replies
 }
 
 func (p *path) Attend(ctx context.Context, presence ledger.Presence) (census ledger.Census, err error) {
-	err = p.travel(ctx, func(now time.Duration) {
+	err = p.travel(ctx, 1, func(now time.Duration) {
 		census = p.world.redis.Attend(now, presence)
 	})
 	return census, err
