@@ -103,6 +103,7 @@ func TestRenewalsDoNotHoldUpAWaitingCall(t *testing.T) {
 			began := time.Now()
 			assert.Equal(t, 1, burst(t, b, 1, core.ValueOf(rare)))
 			assert.Less(t, time.Since(began), defaultTimeout/2)
+			time.Sleep(time.Millisecond)
 		}
 		drivers.Wait()
 		assert.Zero(t, w.clusters[0].Health().Fallbacks)
