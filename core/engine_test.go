@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -312,4 +313,24 @@ func TestRulesSayWhetherTheyHaveMatched(t *testing.T) {
 		matched = append(matched, status.Matched)
 	}
 	equal(t, "matched", fmt.Sprint(matched), "[false true false true false false true]")
+}
+
+func TestOtherSkipsCallersNamedLikeARule(t *testing.T) {
+	other := core.FlowRule{Resource: "a", LimitApp: core.OtherCallers}
+	r := newRig(t, flows(other))
+	r.want("pass", "a", core.WithOrigin("other"))
+	r.want("flow", "a", core.WithOrigin("default"))
+	r.load(flows(other, core.FlowRule{Resource: "a", Count: 9}))
+	r.want("pass", "a", core.WithOrigin("default"))
+}
+
+func TestExtremeLimitsDoNotOverflow(t *testing.T) {
+	for _, behavior := range []core.Behavior{core.Reject, core.WarmUp, core.Queue, core.WarmUpQueue} {
+		rule := queue("a", math.MaxFloat64)
+		rule.Behavior = behavior
+		newRig(t, flows(rule)).want("pass pass", "a")
+	}
+	slow := queue("a", 1)
+	slow.StatInterval = math.MaxInt32 * time.Second
+	newRig(t, flows(slow)).want("pass flow", "a", core.WithCount(5_000_000))
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sluice/sluice/core"
 )
@@ -92,4 +93,53 @@ func TestEvictionLosesNoCallInFlight(t *testing.T) {
 		entry.Exit(nil)
 		return true
 	})
+}
+
+func TestBusyResourcesOutliveAFloodThatRepeatsItself(t *testing.T) {
+	rule := touchy(".*")
+	rule.Regex = true
+	r := newRig(t, breakers(rule))
+	for i := range 20 {
+		r.enter("busy" + strconv.Itoa(i)).Exit(errWork)
+	}
+	for i := range 50_000 {
+		r.want("pass pass", strconv.Itoa(i))
+		if i%50 == 0 {
+			r.want("degrade", "busy"+strconv.Itoa(i/50%20))
+		}
+	}
+}
+
+func TestEvictedBreakersAreFreed(t *testing.T) {
+	before := heapMB()
+	engine := core.New() // on the real clock, where breakers set timers
+	defer engine.Close()
+	rule := touchy(".*")
+	rule.Regex, rule.StatInterval, rule.StatBuckets = true, 1000*time.Hour, 1000
+	if err := engine.Load("test", breakers(rule)); err != nil {
+		t.Fatal(err)
+	}
+	for i := range 6000 {
+		entry, _ := engine.Enter(t.Context(), strconv.Itoa(i))
+		entry.Exit(nil)
+	}
+	if held := heapMB() - before; held > 32 {
+		t.Errorf("%.0f MB held", held)
+	}
+}
+
+func TestRemovedRulesFreeTheirValues(t *testing.T) {
+	before := heapMB()
+	r := newRig(t, params(
+		core.ParamFlowRule{Resource: "a", Count: 1, Capacity: 1 << 20},
+		core.ParamFlowRule{Resource: "b+", Regex: true, Count: 1, Capacity: 1 << 20},
+	))
+	for i := range 50_000 {
+		r.try("a", core.WithArg(i))
+		r.try("b", core.WithArg(i))
+	}
+	r.load(core.Rules{})
+	if held := heapMB() - before; held > 1 {
+		t.Errorf("%.1f MB held", held)
+	}
 }

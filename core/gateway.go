@@ -112,6 +112,9 @@ func (x *groupIndex) add(r *rule) {
 // path, once. A gateway enters each of them beside the request's route.
 func (e *Engine) AppendGroups(names []string, path string) []string {
 	index := &e.rules.Load().groups
+	if len(index.exact) == 0 && index.patterns.Len() == 0 {
+		return names
+	}
 	var room [8]*rule
 	start := len(names)
 	for _, r := range index.patterns.AppendMatches(append(room[:0], index.exact[path]...), path) {

@@ -78,13 +78,30 @@ func (e *Engine) swapLocked() {
 	e.sampler.Switch(set.readsHost && e.host == nil, e.logger)
 	e.rules.Store(set)
 
+	e.retireLocked(old, version)
+}
+
+// retireLocked lets go of the rules that have left. Those with a cache of values
+// are large, so they are taken out of idle resources' plans at once.
+func (e *Engine) retireLocked(old *ruleset, version uint64) {
+	replanAll := false
 	for _, r := range old.all {
-		if r.version != version {
-			delete(e.known, r.identity)
-			r.unshare()
-			if r.hot != nil {
-				r.hot.limiter.Forget()
-			}
+		if r.version == version {
+			continue
+		}
+		delete(e.known, r.identity)
+		r.unshare()
+		if r.hot == nil {
+			continue
+		}
+		if res, ok := e.resources.Find(r.resource); ok {
+			res.currentPlan()
+		}
+		replanAll = replanAll || r.pattern != nil
+	}
+	if replanAll {
+		for res := range e.resources.All() {
+			res.currentPlan()
 		}
 	}
 }

@@ -144,6 +144,17 @@ func (p *plan) mergeCallers() {
 		slices.SortFunc(steps, func(a, b *step) int { return cmp.Compare(a.place, b.place) })
 		p.callers[caller] = steps
 	}
+	if len(p.others) == len(p.anonymous) {
+		return
+	}
+	// As in Java, a rule for "other" or "default" names a caller of that name too.
+	if p.callers == nil {
+		p.callers = make(map[string][]*step)
+	}
+	p.callers[OtherCallers] = p.anonymous
+	if slices.ContainsFunc(p.anonymous, func(s *step) bool { return s.rule.flow != nil && !s.shadow }) {
+		p.callers[AllCallers] = p.anonymous
+	}
 }
 
 func (p *plan) stepsFor(origin string) []*step {
@@ -160,6 +171,15 @@ func (p *plan) stepsFor(origin string) []*step {
 // rules alone is shared.
 func (p *plan) ownsState() bool {
 	return slices.ContainsFunc(p.all, func(s *step) bool { return s.rule.system == nil })
+}
+
+// bulk weighs the plan's state for the table of resources: about a quarter of its bytes.
+func (p *plan) bulk() int {
+	bulk := 32 * len(p.all)
+	for _, s := range p.breakers {
+		bulk += 4 * s.rule.degrade.StatBuckets
+	}
+	return bulk
 }
 
 func (p *plan) has(rules []*rule) bool {

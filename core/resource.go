@@ -37,8 +37,7 @@ func (e *Engine) resource(name string) *resource {
 	res := &resource{engine: e, name: strings.Clone(name), hash: maphash.String(e.seed, name)}
 	res.meter.Init()
 	res.plan.Store(e.rules.Load().unruled)
-	res.replan(true)
-	return e.resources.Add(res.name, len(name), res)
+	return e.resources.Add(res.name, len(name)+res.replan(true).bulk(), res)
 }
 
 // currentPlan returns the resource's plan under the rules now in force.

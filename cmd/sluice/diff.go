@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/sluice/sluice/converter"
 	"github.com/sluice/sluice/datasource"
@@ -47,6 +49,10 @@ func propose(cmd *cobra.Command, src *datasource.Source, arg string, kind kindFl
 	kind.Kind = cmp.Or(kind.Kind, src.Kind()) // the rules must suit those who read src
 	in, err := readInput(cmd, arg, kind)
 	if err != nil {
+		return input{}, datasource.Proposal{}, err
+	}
+	// An editor's byte order mark or UTF-16 is no part of the text, and Java reads neither.
+	if in.Data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), in.Data); err != nil {
 		return input{}, datasource.Proposal{}, err
 	}
 	proposal, err := src.Propose(cmd.Context(), in.Data, in.kind, converter.WithSource(in.name),

@@ -132,3 +132,13 @@ func TestAWaitingCallHoldsUpNoOtherResource(t *testing.T) {
 		t.Errorf("got %q, %v; want %q", got, err, want)
 	}
 }
+
+func TestAWaitingCallKeepsTheRulesThatItMet(t *testing.T) {
+	got, err := play(t, `{"t":0,"load":"param-flow","rules":[{"resource":"a","paramIdx":0,"count":10,"controlBehavior":2,"maxQueueingTimeMs":999},{"resource":"a","paramIdx":0,"count":1}]}
+		{"t":0,"call":"a","args":[1]}
+		{"t":0,"call":"a","args":[1]}
+		{"t":50,"load":"param-flow","rules":[{"resource":"a","paramIdx":0,"count":0}]}`)
+	if want := "pass\nblock param-flow\n"; err != nil || got != want {
+		t.Errorf("got %q, %v; want %q", got, err, want)
+	}
+}

@@ -41,10 +41,13 @@ type Config struct {
 	Untimed      bool  // time is real, and a call is good or bad whatever it took
 }
 
+// busyCalls is how many calls a period must have before skipping the lock pays.
+const busyCalls = 128
+
 type counts struct{ total, bad int64 }
 
-// A Breaker is safe for concurrent use. While it is closed and calls succeed,
-// it takes no lock.
+// A Breaker is safe for concurrent use. While it is closed, busy and calls
+// succeed, it takes no lock.
 type Breaker struct {
 	retryAt   atomic.Int64  // 0 while closed; else calls before then are refused
 	calmUntil atomic.Int64  // before then, a good exit cannot open the breaker
@@ -58,7 +61,7 @@ type Breaker struct {
 	booked     int64 // how much of calm is in the ring
 	probe      Probe // the newest
 	goodProbes int
-	timer      *time.Timer // ends untimed
+	timer      *time.Timer // ends the calm
 }
 
 // New returns a closed breaker.
@@ -150,12 +153,12 @@ func (b *Breaker) countLocked(now int64, bad bool) Change {
 		sum.bad += bucket.bad
 	}
 	switch {
-	case sum.total < b.config.MinCalls:
-		b.endCalmLocked()
-	case sum.bad > 0 && b.config.Trips(sum.bad, sum.total):
+	case sum.total >= b.config.MinCalls && sum.bad > 0 && b.config.Trips(sum.bad, sum.total):
 		return b.openLocked(now)
-	default:
+	case sum.total >= max(b.config.MinCalls, busyCalls):
 		b.startCalmLocked(now)
+	default:
+		b.endCalm()
 	}
 	return Change{}
 }
@@ -168,24 +171,24 @@ func (b *Breaker) startCalmLocked(now int64) {
 	if b.calmUntil.Swap(end) == end || !b.config.Untimed {
 		return
 	}
-	left := time.Duration(end-now) - margin
+	left := min(time.Duration(end-now)-margin, time.Second) // a timer keeps the breaker in memory
 	b.untimed.Store(left > 0)
 	switch {
 	case left <= 0:
 	case b.timer == nil:
-		b.timer = time.AfterFunc(left, func() { b.untimed.Store(false) })
+		b.timer = time.AfterFunc(left, b.endCalm)
 	default:
 		b.timer.Reset(left)
 	}
 }
 
-func (b *Breaker) endCalmLocked() {
-	b.calmUntil.Store(0)
+func (b *Breaker) endCalm() {
 	b.untimed.Store(false)
+	b.calmUntil.Store(0)
 }
 
 func (b *Breaker) openLocked(now int64) Change {
-	b.endCalmLocked()
+	b.endCalm()
 	b.goodProbes = 0
 	return b.moveLocked(Open, now+b.config.OpenFor)
 }

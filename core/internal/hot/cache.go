@@ -31,12 +31,11 @@ type generation struct {
 }
 
 func (c *cache) shard(key uint64) *shard {
-	for {
-		if shards := c.shards.Load(); shards != nil {
-			return &(*shards)[key&uint64(len(*shards)-1)]
-		}
+	if c.shards.Load() == nil {
 		c.shards.CompareAndSwap(nil, new(newShards(c.capacity)))
 	}
+	shards := *c.shards.Load()
+	return &shards[key&uint64(len(shards)-1)]
 }
 
 func newShards(capacity int) []shard {

@@ -57,9 +57,6 @@ func (l *Limiter) Take(key uint64, pinned bool, now, n int64, count float64) (wa
 	return wait, ok
 }
 
-// Forget frees the memory of all values.
-func (l *Limiter) Forget() { l.cache.shards.Store(nil) }
-
 func (s *state) join(now, cost, maxWait int64) (wait int64, ok bool) {
 	due := pace.Next(s.at, now, cost)
 	if due > now && due-now >= maxWait {

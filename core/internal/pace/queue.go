@@ -50,7 +50,7 @@ func Spacing(n int64, count float64, period time.Duration) int64 {
 func SteadyCost(n int64, count float64, period time.Duration) int64 {
 	millis := period.Milliseconds()
 	if whole := int64(round(count)); count <= float64(millis) && whole > 0 && millis%whole == 0 {
-		return Rounded(float64(millis*n) / count)
+		return Rounded(float64(millis) * float64(n) / count)
 	}
 	return Spacing(n, count, period)
 }

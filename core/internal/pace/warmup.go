@@ -23,6 +23,7 @@ type WarmUp struct {
 
 // NewWarmUp returns a cold WarmUp that reaches count a second over period.
 func NewWarmUp(count float64, period time.Duration, coldFactor int) *WarmUp {
+	count = min(count, 1e18) // keeps the store of tokens finite
 	w := &WarmUp{count: count, coldFactor: float64(coldFactor)}
 	w.warn = math.Floor(math.Floor(period.Seconds()*count) / (w.coldFactor - 1))
 	w.full = w.warn + math.Floor(2*period.Seconds()*count/(1+w.coldFactor))

@@ -24,6 +24,9 @@ func (x *Index[T]) Add(p *Pattern, value T) {
 	}
 }
 
+// Len returns the number of patterns.
+func (x *Index[T]) Len() int { return len(x.patterns) }
+
 // AppendMatches appends the value of each pattern that matches text, in the
 // order in which they were added.
 func (x *Index[T]) AppendMatches(values []T, text string) []T {

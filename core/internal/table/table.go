@@ -21,14 +21,15 @@ const (
 	Named                // never dropped
 )
 
-// The room in the queues, in entries. A long key counts as one more entry for
-// each keyBytesPerEntry.
+// The room in the queues, in entries. An entry counts as one more for each
+// bulkPerEntry of its bulk, such as the bytes of its key.
 const (
 	SpareRoom    = 8192
 	GovernedRoom = 16384
 
-	keyBytesPerEntry = 256
-	// How many entries one insertion may pass over, so that none stalls.
+	bulkPerEntry = 256
+	// How many entries one insertion may pass over, so that none stalls. A queue
+	// whose entries are all in use thus overshoots by a sixteenth at most.
 	patience = 64
 )
 
@@ -37,21 +38,26 @@ type Value interface {
 	Rank() Rank
 	// Retire readies the value to be dropped, or reports that it is in use.
 	Retire() bool
-	Touched() bool
+	Age() (used bool)
 }
 
-// A Mark notes that a value was used since the table last looked at it.
-type Mark struct{ used atomic.Bool }
+// A Mark counts a value's recent uses, up to a few, so that a busy value outlives
+// those of a flood.
+type Mark struct{ uses atomic.Uint32 }
 
-// Touch spares the value the next time that its turn comes.
+const mostUses = 15
+
+// Touch counts a use. A race may lose one, which does no harm.
 func (m *Mark) Touch() {
-	if !m.used.Load() {
-		m.used.Store(true)
+	if uses := m.uses.Load(); uses < mostUses {
+		m.uses.Store(uses + 1)
 	}
 }
 
-// Touched reports whether Touch was called since the last such question.
-func (m *Mark) Touched() bool { return m.used.Swap(false) }
+// Age halves the count, and reports whether there was any.
+func (m *Mark) Age() (used bool) {
+	return m.uses.Swap(m.uses.Load()/2) > 0
+}
 
 // A Table is safe for concurrent use. Finding an entry takes no lock.
 type Table[K comparable, V Value] struct {
@@ -78,7 +84,7 @@ func (t *Table[K, V]) All() iter.Seq[V] {
 
 // Add stores value unless key already has one, and returns the one that stays.
 // It may call other values' methods.
-func (t *Table[K, V]) Add(key K, keyBytes int, value V) V {
+func (t *Table[K, V]) Add(key K, bulk int, value V) V {
 	if earlier, found := t.entries.LoadOrStore(key, value); found {
 		return earlier
 	}
@@ -93,7 +99,7 @@ func (t *Table[K, V]) Add(key K, keyBytes int, value V) V {
 	}
 	t.trimLocked(Spare, SpareRoom)
 	t.trimLocked(Governed, GovernedRoom)
-	t.queues[rank].push(&entry[K, V]{key: key, value: value, weight: 1 + keyBytes/keyBytesPerEntry})
+	t.queues[rank].push(&entry[K, V]{key: key, value: value, weight: 1 + bulk/bulkPerEntry})
 	return value
 }
 
@@ -102,9 +108,7 @@ func (t *Table[K, V]) trimLocked(rank Rank, room int) {
 	q := &t.queues[rank]
 	for passed := 0; q.weight > room && passed < patience; {
 		e := q.pop()
-		used := e.value.Touched()
-		// Late on, use is no excuse: a flood may send each key twice.
-		if now := e.value.Rank(); now != rank || used && passed < patience/2 || !e.value.Retire() {
+		if now := e.value.Rank(); now != rank || e.value.Age() || !e.value.Retire() {
 			t.queues[now].push(e)
 			passed++
 			continue
