@@ -1,4 +1,4 @@
-// Package nacos keeps rules in a Nacos config, on servers from 2.0 on.
+// Package nacos keeps rules in a Nacos config, on Nacos 2 or 3.
 // Importing it lets datasource.Open take URLs such as
 //
 //	nacos://user:password@host1:8848,host2:8848/DATA_ID?group=G&namespace=N
