@@ -4,6 +4,7 @@ package soak
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -135,7 +136,7 @@ func publish(ctx context.Context, source *datasource.Source, n int) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	current, err := source.Read(ctx)
-	if err == nil {
+	if err == nil || errors.Is(err, datasource.ErrNotFound) {
 		_, err = source.Write(ctx, document(n), current.Revision)
 	}
 	return err
