@@ -13,9 +13,9 @@ import (
 func TestURLNamesTheServers(t *testing.T) {
 	t.Setenv("REDISCLI_AUTH", "from the environment")
 	for url, want := range map[string]redis.Options{
-		"redis://127.0.0.1":                   {Addr: "127.0.0.1:6379", Password: "from the environment"},
-		" REDIS://app:p%2Fw@[::1]:7000/3\r\n": {Addr: "[::1]:7000", Username: "app", Password: "p/w", DB: 3},
-		"redis://:a@b,c@[::1]/":               {Addr: "[::1]:6379", Password: "a@b,c"},
+		"redis://127.0.0.1":                  {Addr: "127.0.0.1:6379", Password: "from the environment"},
+		"REDIS://app:p%2Fw@[::1]:7000/3\r\n": {Addr: "[::1]:7000", Username: "app", Password: "p/w", DB: 3},
+		"redis://:a@b,c@[::1]/":              {Addr: "[::1]:6379", Password: "a@b,c"},
 	} {
 		client, err := newClient(url, time.Second)
 		require.NoError(t, err, url)

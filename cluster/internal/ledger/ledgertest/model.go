@@ -33,8 +33,8 @@ func (m *Model) Exchange(now time.Duration, r ledger.Request) ledger.Reply {
 		c = &counter{}
 		m.counters[r.Key] = c
 	}
-	nowMs, current := now.Truncate(time.Millisecond), int64(now/r.Width)
-	c.starved = min(c.starved, nowMs)
+	coarse, current := now.Truncate(time.Millisecond), int64(now/r.Width)
+	c.starved = min(c.starved, coarse)
 
 	v := view{Window: r.Window, charges: map[int64]charge{}}
 	for start, ch := range c.charges {
@@ -55,7 +55,7 @@ func (m *Model) Exchange(now time.Duration, r ledger.Request) ledger.Reply {
 			asks[i] = e
 		}
 	}
-	if r.Leasing && nowMs-c.starved < time.Minute {
+	if r.Leasing && coarse-c.starved < time.Minute {
 		v.Limit -= (r.Limit + 199) / 200
 	}
 
@@ -65,7 +65,7 @@ func (m *Model) Exchange(now time.Duration, r ledger.Request) ledger.Reply {
 		v.add(0, free, 0)
 	}
 	if reply.Granted < r.Need && !r.Leasing {
-		c.starved = nowMs
+		c.starved = coarse
 	}
 	lease := func(i, n int64) {
 		v.add(i, n, n)
