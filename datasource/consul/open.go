@@ -27,6 +27,10 @@ func open(_ context.Context, addr driver.Address) (driver.Driver, error) {
 	config := api.DefaultConfig() // reads the environment
 	addresses := addr.Hosts
 	if len(addresses) == 0 {
+		if strings.Contains(config.Address, "@") {
+			// The client would take them for part of the host, and show them in each error.
+			return nil, errors.New("CONSUL_HTTP_ADDR holds credentials; move them to CONSUL_HTTP_AUTH")
+		}
 		address, https := strings.CutPrefix(config.Address, "https://")
 		if https {
 			config.Scheme, address = "https", "http://"+address // with a scheme, a path is a prefix

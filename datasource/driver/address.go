@@ -27,8 +27,16 @@ var (
 	hostPattern = regexp.MustCompile(`^(?:[\pL\pN_.-]+|\[[0-9A-Za-z:.%]+\])(?::([0-9]+))?$`)
 	paramName   = regexp.MustCompile(`^[A-Za-z][A-Za-z_-]{0,30}$`)
 	strayParam  = regexp.MustCompile(`&[A-Za-z_-]+=`)
-	// A mistyped URL must not become a file name, which errors would show, secrets and all.
-	mistypedURL = regexp.MustCompile(`(?i)^[^?]*://|^[^/\\:]+(?::/?|//[^/\\:]*:)[^/\\]*@|[?&](?:token|password|secret)[^=&]*=`)
+	// A secret after the wrong separator would become part of a key or a value, which are shown.
+	straySecret = regexp.MustCompile(`(?i)[,;#/\s](?:token|password|secret)=`)
+	// A mistyped URL must not become a file name, which a write would create and errors would show.
+	mistypedURL = regexp.MustCompile(`(?i)` + strings.Join([]string{
+		`^[^?]*://`,                            // something before the scheme
+		`^(?:nacos|etcd|consul|file)(?::|//)`,  // a broken "://"
+		`^[\w.,:\[\]-]+:[0-9]+/`,               // HOST:PORT/KEY
+		`^[^/\\:]+(?::/?|//[^/\\:]*:)[^/\\]*@`, // USER:PASSWORD@
+		`[?&](?:token|password|secret)[^=&]*=`,
+	}, "|"))
 )
 
 // ParseAddress parses a source URL, or a plain path that may end in "?kind=K".
@@ -47,7 +55,7 @@ func ParseAddress(text string) (Address, error) {
 
 func parsePath(text string) (Address, error) {
 	if mistypedURL.MatchString(text) {
-		return Address{}, errors.New("the source looks like a URL, but does not begin with a scheme such as nacos://")
+		return Address{}, errors.New("the source looks like a URL, but does not begin with a scheme such as nacos://; for a file, use file://")
 	}
 	addr := Address{Scheme: "file", Key: text, Params: map[string]string{}}
 	if path, kind, found := strings.Cut(text, "?kind="); found {
@@ -83,6 +91,9 @@ func (a *Address) parse(authority, path, query string) (err error) {
 	}
 	if strayParam.MatchString(path) {
 		return errors.New(`the first parameter follows "&" in place of "?"`)
+	}
+	if straySecret.MatchString(path + query) {
+		return errors.New(`a parameter is out of place; put "?" before the first and "&" before each other`)
 	}
 	if at := strings.LastIndex(authority, "@"); at >= 0 {
 		if err := a.parseCredentials(authority[:at]); err != nil {

@@ -9,8 +9,8 @@ import (
 	"sync"
 )
 
-// ErrRewound is why watches end when the store's index falls.
-var ErrRewound = errors.New("the store went back to an earlier revision")
+// errRewound is why watches end when the store's index falls.
+var errRewound = errors.New("the store went back to an earlier revision")
 
 // A Tracker follows a store's index. The zero value is ready, and safe for concurrent use.
 type Tracker struct {
@@ -65,7 +65,7 @@ func (t *Tracker) Begin() (observe func(index uint64)) {
 		defer t.mu.Unlock()
 		if index < known {
 			t.highest = 0
-			t.breakLocked(ErrRewound)
+			t.breakLocked(errRewound)
 		}
 		t.highest = max(t.highest, index)
 	}

@@ -25,8 +25,8 @@ func TestOnlyAFallEndsAWatch(t *testing.T) {
 		tracker.Begin()(9)
 		return untilEnded(ctx)
 	})
-	if !errors.Is(err, ErrRewound) {
-		t.Errorf("after a fall from 38 to 9: %v, want ErrRewound", err)
+	if !errors.Is(err, errRewound) {
+		t.Errorf("after a fall from 38 to 9: %v, want errRewound", err)
 	}
 
 	if err := tracker.Watch(t.Context(), func(context.Context) error { tracker.Begin()(10); return nil }); err != nil {
