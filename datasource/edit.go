@@ -40,8 +40,8 @@ func (s *Source) Edit(ctx context.Context, change func(*core.Rules) error, opts 
 
 // Edit is [Source.Edit] with the binding's kind. If the document is missing
 // while its rules are still in force, as after a store was rebuilt empty, the
-// edit starts from those rules. It takes effect as any other write does, shortly
-// after Edit returns.
+// edit starts from those rules, and stores them even if it alters nothing. It
+// takes effect as any other write does, shortly after Edit returns.
 func (b *Binding) Edit(ctx context.Context, change func(*core.Rules) error, opts ...EditOption) (revision string, err error) {
 	if !b.Writable() {
 		return "", b.source.named(ErrReadOnly)
@@ -110,7 +110,10 @@ func (e *edit) rewrite(stored Document) (data []byte, err error) {
 	if data, err = converter.Encode(rules); err != nil {
 		return nil, err
 	}
-	if bytes.Equal(data, unchanged) && stored.Revision != Absent {
+	// Rules that the store lost are put back even so. But "[]" in place of a
+	// missing document would clear them on each instance that still has them.
+	restores := stored.Revision == Absent && rules.Len() > 0
+	if bytes.Equal(data, unchanged) && !restores {
 		return nil, nil
 	}
 	// This also reads the new text as a binding will, kind and all.

@@ -140,6 +140,18 @@ func TestEdit(t *testing.T) {
 		pass(time.Second)
 		f.WantLimits(7, 8)
 	})
+	onFakeClock(t, "that alters nothing does not clear the rules that the store lost", func(t *testing.T) {
+		s := holding(limit(7))
+		f := follow(t, s)
+		s.fail(errDown)
+		s.put(nil)
+		s.fail(nil)
+		pass(time.Minute)
+		_, err := datasource.New(s).Edit(t.Context(), func(*core.Rules) error { return nil })
+		must(t, err)
+		pass(time.Minute)
+		f.WantLimits(7)
+	})
 	onFakeClock(t, "makes a bundle only when told to ignore Java", func(t *testing.T) {
 		s := holding(limit(1))
 		if _, err := datasource.New(s).Edit(t.Context(), addBreaker); !errors.Is(err, datasource.ErrBreaksJava) {
