@@ -25,7 +25,8 @@ type Proposal struct {
 }
 
 // Propose checks data and compares it with the stored document, writing nothing.
-// Both are read as the given kind or, for "", the source's. The options apply to data.
+// Both are read as the given kind or, for "", the source's, unless the stored one
+// is plainly of another. The options apply to data.
 func (s *Source) Propose(ctx context.Context, data []byte, kind core.Kind, opts ...converter.Option) (Proposal, error) {
 	if kind == "" {
 		kind = s.kind
@@ -50,6 +51,12 @@ func (s *Source) compare(stored Document, data []byte, rules core.Rules, kind co
 	var before core.Rules
 	if stored.Revision != Absent {
 		before, p.StoredFault = converter.Decode(stored.Data, converter.WithKind(kind), converter.WithSource(s.Name()))
+	}
+	if p.StoredFault != nil && kind != "" {
+		// Sound rules of another kind are no bad document to write over: the key may be the wrong one.
+		if other, err := converter.Decode(stored.Data); err == nil {
+			before, kind, p.StoredFault = other, "", nil
+		}
 	}
 	p.Changes = converter.Diff(before, rules)
 	if stored.Revision == Absent || p.StoredFault != nil {

@@ -47,6 +47,9 @@ and defaults make no difference. FILE may be another SOURCE, or - for standard i
 // propose checks the document that arg names, and compares it with src's.
 func propose(cmd *cobra.Command, src *datasource.Source, arg string, kind kindFlag) (input, datasource.Proposal, error) {
 	kind.Kind = cmp.Or(kind.Kind, src.Kind()) // the rules must suit those who read src
+	if src.Kind() != "" && src.Kind() != kind.Kind {
+		return input{}, datasource.Proposal{}, usageError{fmt.Errorf("--kind is %s, but SOURCE says kind=%s", kind.Kind, src.Kind())}
+	}
 	in, err := readInput(cmd, arg, kind)
 	if err != nil {
 		return input{}, datasource.Proposal{}, err

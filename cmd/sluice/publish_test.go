@@ -10,6 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+
 	"github.com/sluice/sluice/internal/testserver"
 )
 
@@ -74,6 +77,7 @@ func TestPush(t *testing.T) {
 		"a bundle over no rules":  {"[]", bundle, nil, exitFailure, false, "--force"},
 		"a shadow rule":           {publishedFive, shadow, nil, exitFailure, false, "--force"},
 		"another kind":            {publishedFive, breaker, nil, exitFailure, false, "reading them as flow"},
+		"another kind, by flag":   {publishedFive, breaker, []string{"--kind", "degrade"}, exitFailure, false, "reading them as flow"},
 		"forced":                  {publishedFive, shadow, []string{"--force"}, exitOK, true, "Java would misread"},
 		"not for Java already":    {bundle, shadow, nil, exitOK, true, "Wrote"},
 	} {
@@ -91,6 +95,51 @@ func TestPush(t *testing.T) {
 				t.Errorf("got %+v, want exit %d and %q", got, test.code, test.says)
 			}
 		})
+	}
+}
+
+func TestPushStoresPlainUTF8(t *testing.T) {
+	const text = `[{"resource": "/订单/🛒", "count": 5}]`
+	for name, saved := range map[string]encoding.Encoding{
+		"UTF-8":    unicode.UTF8BOM,
+		"UTF-16LE": unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
+		"UTF-16BE": unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
+	} {
+		marked, err := saved.NewEncoder().String(text)
+		if err != nil || marked == text {
+			t.Fatalf("%s: encoded as %q, %v", name, marked, err)
+		}
+		for _, file := range []string{publishedFile(t, marked), "-"} {
+			path := publishedFile(t, publishedFive)
+			got := publishRun(t, marked, "push", path, file)
+			if now, _ := os.ReadFile(path); got.code != exitOK || string(now) != text {
+				t.Errorf("%s from %s: %+v, and the source holds %q", name, file, got, now)
+			}
+		}
+	}
+}
+
+func TestPushRefusesWrongCalls(t *testing.T) {
+	file := publishedFile(t, publishedFive)
+	t.Chdir(t.TempDir())
+	for _, args := range [][]string{{"-"}, {"etcd:flow"}, {"127.0.0.1:2379/flow"}, {"--kind", "flow", "rules.json?kind=degrade"}} {
+		got := publishRun(t, "", append(append([]string{"push"}, args...), file)...)
+		if made, _ := os.ReadDir("."); got.code != exitUsage || len(made) > 0 {
+			t.Errorf("push %v: %+v and files %v, want a wrong call and no file", args, got, made)
+		}
+	}
+}
+
+func TestPushStopsReadingAtAnInterrupt(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	stdin, typing := io.Pipe()
+	defer typing.Close()
+	go func() {
+		_, _ = io.WriteString(typing, "[") // returns once push is reading
+		interrupt()
+	}()
+	if code := run(ctx, []string{"push", publishedFile(t, ""), "-"}, stdin, io.Discard, io.Discard); code != exitFailure {
+		t.Errorf("exit %d, want a failure", code)
 	}
 }
 

@@ -108,15 +108,9 @@ func conflict(src *datasource.Source, how string) error {
 // confirm asks a question, and takes all but a yes, an interrupt too, for a no.
 func confirm(cmd *cobra.Command, question string) bool {
 	fmt.Fprint(cmd.ErrOrStderr(), question, " [y/N] ")
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case said := <-answer:
-		return said == "y" || said == "yes"
-	case <-cmd.Context().Done():
-		return false
-	}
+	line, _ := untilInterrupt(cmd.Context(), func() ([]byte, error) {
+		return bufio.NewReader(cmd.InOrStdin()).ReadBytes('\n')
+	})
+	said := strings.ToLower(strings.TrimSpace(string(line)))
+	return said == "y" || said == "yes"
 }

@@ -2,6 +2,8 @@ package main
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -48,6 +50,9 @@ func (k *kindFlag) Type() string   { return "kind" }
 
 // openSource opens a SOURCE argument. One that is malformed is a wrong call.
 func openSource(cmd *cobra.Command, arg string) (*datasource.Source, error) {
+	if arg == stdinName {
+		return nil, usageError{errors.New(`"-" is standard input, which cannot be the SOURCE here`)}
+	}
 	src, err := datasource.Open(cmd.Context(), arg)
 	if err != nil {
 		return nil, usageError{err}
@@ -66,7 +71,9 @@ type input struct {
 func readInput(cmd *cobra.Command, arg string, kind kindFlag) (in input, err error) {
 	if arg == stdinName {
 		in = input{name: "standard input", kind: kind.Kind}
-		in.Data, err = io.ReadAll(io.LimitReader(cmd.InOrStdin(), converter.MaxSize+1))
+		in.Data, err = untilInterrupt(cmd.Context(), func() ([]byte, error) {
+			return io.ReadAll(io.LimitReader(cmd.InOrStdin(), converter.MaxSize+1))
+		})
 		return in, err
 	}
 	src, err := openSource(cmd, arg)
@@ -77,6 +84,23 @@ func readInput(cmd *cobra.Command, arg string, kind kindFlag) (in input, err err
 	in = input{name: src.Name(), kind: cmp.Or(kind.Kind, src.Kind())}
 	in.Document, err = src.Read(cmd.Context())
 	return in, err
+}
+
+// untilInterrupt gives up on a read of standard input, which takes no context, when ctx ends.
+func untilInterrupt(ctx context.Context, read func() ([]byte, error)) ([]byte, error) {
+	var data []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		data, err = read()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return data, err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
 }
 
 func isTerminal(stream any) bool {
