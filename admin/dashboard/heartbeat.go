@@ -17,6 +17,8 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/sluice/sluice/admin/internal/remote"
 )
 
 const (
@@ -38,11 +40,8 @@ type heartbeat struct {
 }
 
 func newHeartbeat(address, app string, gateway bool, log *slog.Logger) (*heartbeat, error) {
-	if !strings.Contains(address, "://") {
-		address = "http://" + address
-	}
-	dashboard, err := url.Parse(address)
-	if err != nil || dashboard.Hostname() == "" || dashboard.Scheme != "http" && dashboard.Scheme != "https" {
+	dashboard, ok := remote.Parse(address)
+	if !ok || dashboard.Hostname() == "" {
 		return nil, errors.New("the Dashboard's address must be host:port, or an http or https URL")
 	}
 	if strings.TrimSpace(app) == "" || utf8.RuneCountInString(app) > longestAppName {
@@ -56,7 +55,7 @@ func newHeartbeat(address, app string, gateway bool, log *slog.Logger) (*heartbe
 	return &heartbeat{
 		dashboard: dashboard, form: form,
 		client: http.Client{Transport: &http.Transport{DisableKeepAlives: true}},
-		log:    log.With("dashboard", dashboard.Redacted()),
+		log:    log.With("dashboard", dashboard.Host),
 	}, nil
 }
 
@@ -116,7 +115,7 @@ func (h *heartbeat) post(ctx context.Context) error {
 		return err
 	}
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded; charset=UTF-8")
-	response, err := h.client.Do(request)
+	response, err := remote.Do(&h.client, request)
 	if err != nil {
 		return err
 	}

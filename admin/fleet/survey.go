@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/admin"
+	"github.com/sluice/sluice/admin/internal/remote"
 )
 
 const (
@@ -25,11 +26,8 @@ const (
 // ParseAddress returns the URL of the status at an admin address: "host:port",
 // or the URL of the page or of the status itself.
 func ParseAddress(address string) (*url.URL, error) {
-	if !strings.Contains(address, "://") {
-		address = "http://" + address
-	}
-	u, err := url.Parse(address)
-	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+	u, ok := remote.Parse(address)
+	if !ok {
 		return nil, errors.New("an admin address is host:port, or an http or https URL")
 	}
 	if !strings.HasSuffix(u.Path, "/status") {
@@ -67,9 +65,9 @@ func ask(ctx context.Context, client *http.Client, address *url.URL) (admin.Stat
 	if err != nil {
 		return admin.Status{}, err
 	}
-	response, err := client.Do(request)
-	if withURL, ok := errors.AsType[*url.Error](err); ok {
-		return admin.Status{}, withURL.Err
+	response, err := remote.Do(client, request)
+	if err != nil {
+		return admin.Status{}, err
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
