@@ -42,10 +42,10 @@ func Middleware(engine *core.Engine, options *Options) echo.MiddlewareFunc {
 					return response.Status
 				}
 				c.Set(ErrorKey, err)
-				switch known, ok := errors.AsType[*echo.HTTPError](err); {
+				switch status, ok := statusOf(err); {
 				case response.Committed && response.Status >= http.StatusBadRequest:
 				case ok:
-					return known.Code
+					return status
 				case errors.Is(err, core.ErrBlocked) && !response.Committed:
 					guard.Refuse(c, response, err)
 					err = nil
@@ -57,6 +57,21 @@ func Middleware(engine *core.Engine, options *Options) echo.MiddlewareFunc {
 			return err
 		}
 	}
+}
+
+// statusOf reads an error as Echo's default handler does, which unwraps nothing
+// but one Internal.
+//
+//nolint:errorlint // see above
+func statusOf(err error) (status int, ok bool) {
+	known, ok := err.(*echo.HTTPError)
+	if !ok {
+		return 0, false
+	}
+	if inner, ok := known.Internal.(*echo.HTTPError); ok {
+		return inner.Code, true
+	}
+	return known.Code, true
 }
 
 var wildcard = regexp.MustCompile(`\\:|:[^/\\]+|\*`)

@@ -49,6 +49,8 @@ func TestReturnedErrors(t *testing.T) {
 		"/client":  {echo.ErrBadRequest, http.StatusBadRequest, 0},
 		"/server":  {echo.ErrBadGateway, http.StatusBadGateway, 1},
 		"/plain":   {errors.New("broken"), http.StatusInternalServerError, 1},
+		"/wrapped": {fmt.Errorf("querying: %w", echo.ErrNotFound), http.StatusInternalServerError, 1},
+		"/inner":   {echo.ErrBadRequest.WithInternal(echo.ErrBadGateway), http.StatusBadGateway, 1},
 		"/excused": {fs.ErrNotExist, http.StatusInternalServerError, 0},
 		"/nested":  {fmt.Errorf("querying: %w", refusal), http.StatusTooManyRequests, 0},
 	}

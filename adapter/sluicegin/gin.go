@@ -3,6 +3,7 @@ package sluicegin
 
 import (
 	"bufio"
+	"errors"
 	"net"
 	"net/http"
 	"regexp"
@@ -20,7 +21,8 @@ type Options = adapter.Options[*gin.Context]
 
 // Middleware guards the routes that are added after it. The resource of
 // /orders/:id is /orders/{id}. A refused request gets 429. Panics and statuses
-// from 500 up count as errors.
+// from 500 up count as errors. So does an error that a handler leaves in
+// c.Errors, with no status or body, for outer middleware to answer.
 //
 // Make nested calls with c.Request.Context(), which has the origin and the
 // entrance; c itself has them only under [gin.Engine.ContextWithFallback].
@@ -35,11 +37,26 @@ func Middleware(engine *core.Engine, options *Options) gin.HandlerFunc {
 				c.Writer = &upgrader{c.Writer, visit.Upgraded}
 			}
 			c.Next()
-			return c.Writer.Status()
+			return statusOf(c)
 		})
 		if !admitted {
 			c.Abort()
 		}
+	}
+}
+
+// statusOf returns the status that a request has, or is likely to get.
+func statusOf(c *gin.Context) int {
+	status, last := c.Writer.Status(), c.Errors.Last()
+	switch {
+	case last == nil, c.Writer.Written(), status != http.StatusOK:
+		return status
+	case errors.Is(last, core.ErrBlocked):
+		return http.StatusTooManyRequests
+	case last.Type == gin.ErrorTypeBind:
+		return http.StatusBadRequest
+	default:
+		return http.StatusInternalServerError
 	}
 }
 

@@ -50,3 +50,24 @@ func TestPanicCountsOnEitherSideOfRecovery(t *testing.T) {
 	client.Want(http.StatusInternalServerError, "/outer")
 	engine.Ended("/outer", 1, 1)
 }
+
+func TestErrorsLeftToOuterMiddleware(t *testing.T) {
+	engine := adaptertest.NewEngine(t, adaptertest.Limit(0, "query"))
+	_, refusal := engine.Enter(t.Context(), "query")
+	router := gin.New()
+	router.Use(sluicegin.Middleware(engine.Engine, nil))
+	for path, test := range map[string]struct {
+		handle gin.HandlerFunc
+		failed int64
+	}{
+		"/left":     {func(c *gin.Context) { _ = c.Error(io.EOF) }, 1},
+		"/answered": {func(c *gin.Context) { c.String(http.StatusOK, c.Error(io.EOF).Error()) }, 0},
+		"/missing":  {func(c *gin.Context) { _ = c.Error(io.EOF); c.Status(http.StatusNotFound) }, 0},
+		"/unbound":  {func(c *gin.Context) { _ = c.Error(io.EOF).SetType(gin.ErrorTypeBind) }, 0},
+		"/nested":   {func(c *gin.Context) { _ = c.Error(refusal) }, 0},
+	} {
+		router.GET(path, test.handle)
+		router.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodGet, path, nil))
+		engine.Ended(path, 1, test.failed)
+	}
+}
