@@ -53,6 +53,7 @@ func (r *proxiedRequest) Field(part core.RequestPart, name string) (string, bool
 
 // queryValue finds the value that [url.Values.Get] would, without building the
 // map and with no limit on the number of pairs for a client to hide behind.
+// Failing that, it looks in the pairs that Go skips and other servers accept.
 func queryValue(query, name string) (string, bool) {
 	for pair := range strings.SplitSeq(query, "&") {
 		key, value, _ := strings.Cut(pair, "=")
@@ -63,7 +64,19 @@ func queryValue(query, name string) (string, bool) {
 			return value, true
 		}
 	}
+	for pair := range strings.FieldsFuncSeq(query, func(c rune) bool { return c == '&' || c == ';' }) {
+		if key, value, _ := strings.Cut(pair, "="); unescapeOrKeep(key) == name {
+			return unescapeOrKeep(value), true
+		}
+	}
 	return "", false
+}
+
+func unescapeOrKeep(text string) string {
+	if unescaped, err := url.QueryUnescape(text); err == nil {
+		return unescaped
+	}
+	return text
 }
 
 // cookieValue is laxer than [http.Request.Cookie], which skips values that other

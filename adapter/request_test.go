@@ -14,7 +14,10 @@ func FuzzQueryValueAgreesWithNetURL(f *testing.F) {
 		if name == "" || strings.Count(query, "&") > 1000 {
 			return
 		}
-		values, _ := url.ParseQuery(query)
+		values, err := url.ParseQuery(query)
+		if err != nil && !values.Has(name) {
+			return // it may be in a pair that Go skips
+		}
 		if got, ok := queryValue(query, name); got != values.Get(name) || ok != values.Has(name) {
 			t.Errorf("got %q, %v; want the first of %q", got, ok, values[name])
 		}

@@ -20,6 +20,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/net/http/httpguts"
 	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/adapter"
@@ -165,11 +166,16 @@ func upgraded(visit adapter.Visit, deadline *time.Timer) func() {
 	}
 }
 
-// canForward rules out tunnels, targets that are no path, and upgrades that the
-// reverse proxy would blame on the upstream.
+// canForward rules out tunnels, targets that are no path, and what the transport
+// would refuse to send, for which the upstream would get the blame.
 func canForward(r *http.Request) bool {
+	for name := range r.Trailer {
+		if !httpguts.ValidHeaderFieldName(name) {
+			return false
+		}
+	}
 	unprintable := func(c rune) bool { return c < ' ' || c > '~' }
-	return r.Method != http.MethodConnect && r.URL.Opaque == "" &&
+	return r.Method != http.MethodConnect && r.URL.Opaque == "" && httpguts.ValidHostHeader(r.Host) &&
 		!strings.ContainsFunc(r.Header.Get("Upgrade"), unprintable)
 }
 
@@ -181,6 +187,12 @@ type exchange struct {
 
 func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 	r.Out.URL.Scheme, r.Out.URL.Host = p.upstream.Scheme, p.upstream.Host
+	r.Out.URL.RawQuery = r.In.URL.RawQuery // with the pairs that Go cannot parse
+	if httpguts.HeaderValuesContainsToken(r.Out.Header["Upgrade"], "h2c") {
+		// The requests that followed on that connection would meet no rule.
+		r.Out.Header.Del("Upgrade")
+		r.Out.Header.Del("Connection")
+	}
 	if p.options.RewriteHost {
 		r.Out.Host = ""
 	}

@@ -82,12 +82,13 @@ func TestNoSpellingGetsRoundARule(t *testing.T) {
 	for _, spelling := range []string{
 		"/a/b", "/a/b?x", "//a/b", "/a//b", "/a/b/", "/a/./b", "/x/../a/b", "/../a/b", "/%61/b", "/a%2Fb", "/a%2fb",
 		"/x/%2e%2E/a/b", "/x%2F..%2Fa/b", "/a;x/b;jsessionid=1", "/x/..;/a/b", "/a/b;%2Fx", `/a\b`, "/a%5Cb", "/a/b/c/..",
+		"/a//../b", "/a//%2e%2e/b", `/a/\..\b`, "/a/%2e%2e/../b",
 	} {
 		f.Want(http.StatusTooManyRequests, spelling)
 	}
 	f.Want(http.StatusOK, "/dir/")
 	f.Want(http.StatusTooManyRequests, "//dir/.")
-	for _, target := range []string{"/a/B", "/a/bc", "/a%252Fb", "//c/../d%2Fe;f?g=%20&a"} {
+	for _, target := range []string{"/a/B", "/a/bc", "/a%252Fb", "//c/../d%2Fe;f?g=%20&a", "/c?z=1&ids=1;2&off=10%"} {
 		adaptertest.Equal(t, "what the upstream got", f.Get(target).Body, target)
 	}
 }
@@ -122,6 +123,15 @@ func TestForwardingHeaders(t *testing.T) {
 		"127.0.0.1[192.0.2.1, 127.0.0.1] [https] [192.0.2.1]")
 }
 
+func TestNoUpgradeToHTTP2(t *testing.T) {
+	f := start(t, adaptertest.NewEngine(t, core.Rules{}), proxy.Options{}, func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, r.Header["Upgrade"])
+	})
+	for offer, want := range map[string]string{"h2c": "[]", "websocket, H2C": "[]", "websocket": "[websocket]"} {
+		adaptertest.Equal(t, offer, f.Get("/", "Connection: Upgrade", "Upgrade: "+offer).Body, want)
+	}
+}
+
 func TestUpstreamFailuresOpenABreaker(t *testing.T) {
 	engine := adaptertest.NewEngine(t, adaptertest.Breaker("/a"))
 	f := start(t, engine, proxy.Options{Timeout: short}, staySilent)
@@ -150,6 +160,8 @@ func TestClientFaultsAreNoFailures(t *testing.T) {
 		"POST /a HTTP/1.1\r\nHost: h\r\nContent-Length: 10\r\n\r\nstall",
 		"GET /a HTTP/1.1\r\nHost: h\r\nConnection: Upgrade\r\nUpgrade: é\r\n\r\n",
 		"CONNECT shop.test:443 HTTP/1.1\r\nHost: shop.test:443\r\n\r\n",
+		"POST /a HTTP/1.1\r\nHost: h\r\nTransfer-Encoding: chunked\r\nTrailer: a b\r\n\r\n0\r\n\r\n",
+		"GET http://é.xn--0/a HTTP/1.1\r\nHost: h\r\n\r\n",
 		"GET http:a HTTP/1.1\r\nHost: h\r\n\r\n",
 	} {
 		adaptertest.Equal(t, request, statusLine(f.send(t, request)), "HTTP/1.1 400 Bad Request")

@@ -40,6 +40,7 @@ func Gateway(t *testing.T, resource string, serve func(engine *Engine, trusted [
 		}},
 		"query": {param: core.GatewayParam{Part: core.QueryParam, Field: "user"}, requests: []request{
 			{ok, "?user=a", ""}, {ok, "?user=b", ""}, {refused, "?x&%75ser=%61&user=c", ""},
+			{refused, "?x=1;user=a", ""}, {ok, "?user=9%", ""}, {refused, "?user=9%25", ""}, {refused, "?user=9%", ""},
 			{refused, "?" + strings.Repeat("x&", 11_000) + "user=a", ""},
 		}},
 		"cookie": {param: core.GatewayParam{Part: core.Cookie, Field: "id"}, requests: []request{

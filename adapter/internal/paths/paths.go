@@ -1,8 +1,9 @@
 // Package paths works out which paths a server might take a request's to be.
 //
 // Servers disagree: Tomcat drops ";v=1" from a segment, nginx reads %2F as a
-// slash, IIS a backslash, Express ignores a final slash, and Gin resolves no
-// dots. A rule holds only if it applies under each of these readings.
+// slash, IIS a backslash, Express ignores a final slash, Node's URL lets ".."
+// remove an empty segment, and Gin resolves no dots. A rule holds only if it
+// applies under each of these readings.
 package paths
 
 import (
@@ -19,8 +20,9 @@ const (
 	dropsParameters dialect = 1 << iota
 	decodesSlashes
 	readsBackslashes
+	mergesSlashes // before it resolves dots
 
-	laxest = dropsParameters | decodesSlashes | readsBackslashes
+	laxest = dropsParameters | decodesSlashes | readsBackslashes | mergesSlashes
 )
 
 // AppendReadings appends the distinct readings of a URL's path, decoded, with the
@@ -30,18 +32,42 @@ func AppendReadings(readings []string, u *url.URL) []string {
 		return append(readings, u.Path)
 	}
 	start := len(readings)
-	escaped := u.EscapedPath()
+	escaped, telling := u.EscapedPath(), libertiesWith(u)
 	for fewer := range laxest + 1 {
+		if fewer&^telling != 0 {
+			continue
+		}
 		clean, endsInSlash := (laxest - fewer).read(escaped)
 		readings = appendNew(readings, start, clean)
 		if endsInSlash && clean != "/" {
 			readings = appendNew(readings, start, clean+"/")
 		}
 	}
+	if telling&mergesSlashes != 0 { // RFC 3986 resolves dots before it decodes any
+		clean, _ := laxest.read(resolveDots(escaped))
+		readings = appendNew(readings, start, clean)
+	}
 	if strings.HasPrefix(u.Path, "/") {
 		readings = appendNew(readings, start, u.Path)
 	}
 	return readings
+}
+
+// libertiesWith returns the liberties that might change a URL's path.
+func libertiesWith(u *url.URL) (d dialect) {
+	if strings.Contains(u.Path, ";") {
+		d |= dropsParameters
+	}
+	if u.RawPath != "" {
+		d |= decodesSlashes
+	}
+	if strings.Contains(u.Path, `\`) {
+		d |= readsBackslashes
+	}
+	if strings.Contains(u.Path, "..") {
+		d |= mergesSlashes
+	}
+	return d
 }
 
 func appendNew(readings []string, start int, reading string) []string {
@@ -82,6 +108,24 @@ func (d dialect) read(escaped string) (clean string, endsInSlash bool) {
 		b.WriteByte('/')
 		b.WriteString(segment)
 	}
-	_, last := path.Split(b.String())
-	return path.Clean(b.String()), last == "" || last == "." || last == ".."
+	decoded := b.String()
+	_, last := path.Split(decoded)
+	if d&mergesSlashes == 0 {
+		decoded = resolveDots(decoded)
+	}
+	return path.Clean(decoded), last == "" || last == "." || last == ".."
+}
+
+// resolveDots treats an empty segment as any other. So does
+// [url.URL.ResolveReference], but in quadratic time.
+func resolveDots(p string) string {
+	var kept []string
+	for segment := range strings.SplitSeq(strings.TrimPrefix(p, "/"), "/") {
+		if segment == ".." {
+			kept = kept[:max(len(kept)-1, 0)]
+		} else if segment != "." {
+			kept = append(kept, segment)
+		}
+	}
+	return "/" + strings.Join(kept, "/")
 }

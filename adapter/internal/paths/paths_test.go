@@ -20,6 +20,7 @@ func TestReadings(t *testing.T) {
 		"/x/../a":      "/a /x/../a",
 		"/../../a":     "/a /../../a",
 		"/a/b/%2e%2e":  "/a /a/ /a/b/..",
+		"/a//../b":     "/b /a/b /a//../b",
 		"/a;v=1":       "/a /a;v=1",
 		"/a%2fb":       "/a/b /a%2Fb",
 		"/a%5cb":       `/a/b /a\b`,
