@@ -12,7 +12,6 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -46,6 +45,11 @@ type Options struct {
 	// real one. The default is 1, so an instance that starts during an outage
 	// allows itself the whole of a global limit.
 	FleetSize int
+
+	// Broker says that this process only hands tokens on, as a token server
+	// does. It is no member of the fleet, and stands for none until
+	// [Cluster.SetMembers].
+	Broker bool
 
 	// Logger hears when an outage begins and ends. The default is slog.Default().
 	Logger *slog.Logger
@@ -168,7 +172,7 @@ func newCluster(namespace string, opts Options) (*Cluster, error) {
 		routes:    map[*route]struct{}{},
 		since:     time.Now(),
 	}
-	c.fleet.init(namespace, opts.FleetSize)
+	c.fleet.init(namespace, opts)
 	return c, nil
 }
 
@@ -176,7 +180,7 @@ func newCluster(namespace string, opts Options) (*Cluster, error) {
 func (c *Cluster) start(ctx context.Context, s store) error {
 	c.store = s
 	if err := cmp.Or(c.connect(ctx), context.Cause(ctx)); misconfigured(err) || errors.Is(ctx.Err(), context.Canceled) {
-		return fmt.Errorf("cluster: %w", err)
+		return fmt.Errorf("cluster: Redis: %w", explain(err))
 	}
 	c.review()
 
@@ -184,15 +188,6 @@ func (c *Cluster) start(ctx context.Context, s store) error {
 	c.stop, c.closeOnce = stop, sync.OnceValue(c.close)
 	c.watching.Go(func() { c.watch(background) })
 	return nil
-}
-
-// misconfigured reports whether err is one that waiting will not mend.
-func misconfigured(err error) bool {
-	_, moved := redis.IsMovedError(err)
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	return moved || untrusted || redis.IsAuthError(err) || redis.IsPermissionError(err) ||
-		redis.HasErrorPrefix(err, "This instance has cluster support disabled") ||
-		redis.HasErrorPrefix(err, "DB index is out of range")
 }
 
 // Close gives back unused tokens and leaves the fleet, as far as Redis answers

@@ -34,18 +34,20 @@ type fleet struct {
 	holdUntil time.Duration // until then, the fleet may grow but not shrink
 }
 
-func (f *fleet) init(namespace string, size int) {
+func (f *fleet) init(namespace string, opts Options) {
 	f.route.key = ledger.FleetKey(namespace)
 	f.instance = rand.Text()
-	f.members.Store(1)
-	f.others.Store(int64(max(size, 1) - 1))
+	if !opts.Broker {
+		f.members.Store(1)
+	}
+	f.others.Store(int64(max(opts.FleetSize, 1) - 1))
 }
 
 func (f *fleet) size() int64 { return f.others.Load() + f.members.Load() }
 
 // SetMembers says how many members of the fleet this process stands for, from
-// 0 to 16,384. That is 1 at first; a token server stands for its clients
-// instead. It does not wait: other instances learn of it within a second.
+// 0 to 16,384. That is 1 at first, or 0 for a broker; a token server stands for
+// its clients. It does not wait: other instances learn of it within a second.
 func (c *Cluster) SetMembers(n int) {
 	members := int64(min(max(n, 0), maxMembers))
 	if c.fleet.members.Swap(members) != members {
@@ -82,6 +84,6 @@ func (c *Cluster) attend(ctx context.Context, members int) error {
 
 func (c *Cluster) leave() {
 	if err := c.attend(context.Background(), 0); err != nil {
-		c.logger.Debug("could not leave the fleet; the membership will lapse", "error", err)
+		c.logger.Debug("could not leave the fleet; the membership will lapse", "error", explain(err))
 	}
 }

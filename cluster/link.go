@@ -91,7 +91,7 @@ func (l *link) probed(err error) {
 	if l.closed || l.up() {
 		return
 	}
-	if l.err = err; err == nil {
+	if l.err = explain(err); err == nil {
 		l.session.Store(&session{lost: make(chan struct{})})
 	}
 }
@@ -110,7 +110,7 @@ func (l *link) end(s *session, err error) bool {
 		l.mu.Unlock()
 		return false
 	}
-	l.err = err
+	l.err = explain(err)
 	close(s.lost)
 	stranded := slices.Concat(l.urgent, l.due, l.takeRoundsLocked())
 	l.urgent, l.due = nil, nil

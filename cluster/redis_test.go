@@ -85,6 +85,29 @@ func TestOpenRefusesWhatWaitingWillNotMend(t *testing.T) {
 	assert.ErrorIs(t, err, context.Canceled)
 }
 
+func TestWrongKindOfServerIsNamed(t *testing.T) {
+	t.Parallel()
+	sentinel := urlOf(testserver.RedisSentinel(t).Sentinel)
+	for _, url := range []string{sentinel, urlOf(testserver.Redis(t)) + "?master_name=main"} {
+		_, err := cluster.OpenWith(t.Context(), url, "orders", patient)
+		require.ErrorContains(t, err, "master_name", url)
+		assert.NotContains(t, err.Error(), "with args", "Redis would quote those of AUTH too")
+	}
+	assert.ErrorContains(t, open(t, sentinel+"?master_name=typo").Health().Err, "no master of that name")
+}
+
+func TestBrokerIsNeverAMember(t *testing.T) {
+	t.Parallel()
+	server, opts := testserver.Redis(t), patient
+	opts.Broker = true
+	broker := openWith(t, urlOf(server), "orders", opts)
+	assert.Zero(t, broker.Health().FleetSize)
+	assert.Zero(t, clientOf(t, server).ZCard(t.Context(), "sluice:v1:{orders:fleet}").Val())
+
+	broker.SetMembers(2)
+	awaitFleet(t, 3, open(t, urlOf(server)), broker)
+}
+
 // These are the rights that the manual lists.
 func TestLeastRights(t *testing.T) {
 	t.Parallel()

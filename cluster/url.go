@@ -134,6 +134,9 @@ func parseURL(rawURL string) (u *url.URL, hosts []string, err error) {
 		if err != nil || mangled || u.Hostname() == "" {
 			return nil, nil, errors.New("it should look like redis://user:password@host:6379/0, with special characters percent-encoded")
 		}
+		if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
+			return nil, nil, errors.New("a port must be from 1 to 65535")
+		}
 		hosts = append(hosts, u.Host)
 	}
 	return u, hosts, nil

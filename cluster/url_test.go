@@ -38,6 +38,8 @@ func TestBadURLIsExplainedWithoutItsPassword(t *testing.T) {
 		"http://:hunter2@127.0.0.1":            "must start with redis://",
 		"redis://":                             "should look like",
 		"redis://:hunter2@127.0.0.1:port":      "should look like",
+		"redis://:hunter2@127.0.0.1:63790000":  "from 1 to 65535",
+		"redis://:hunter2@127.0.0.1:0":         "from 1 to 65535",
 		"redis://:hunter2%zz@127.0.0.1":        "percent-encoded",
 		"redis://app:12/hunter2@127.0.0.1":     "percent-encoded",
 		"redis://app:12#hunter2@127.0.0.1":     "percent-encoded",

@@ -64,7 +64,7 @@ func (c *Cluster) connect(ctx context.Context) error {
 	home.link.Store(l)
 
 	if err == nil {
-		err = c.attend(ctx, 1)
+		err = c.attend(ctx, int(c.fleet.members.Load()))
 	}
 	if err == nil {
 		// Keys of many slots ready the way to each node of a Redis Cluster, and

@@ -17,7 +17,7 @@ func Example() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 
-	tokens, err := cluster.Open(ctx, "redis://127.0.0.1:6379", "orders")
+	tokens, err := cluster.OpenWith(ctx, "redis://127.0.0.1:6379", "orders", cluster.Options{Broker: true})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -73,7 +73,8 @@ type Server struct {
 
 // New returns a server without rules. From now on tokens stands in the fleet
 // for the server's clients instead of for this process, so an engine in the
-// same program needs a cluster of its own.
+// same program needs a cluster of its own. Open tokens with
+// [cluster.Options.Broker], or the process counts as a member until this call.
 func New(tokens *cluster.Cluster, options Options) *Server {
 	options.Allow = slices.Clone(options.Allow)
 	options.MaxConnections = cmp.Or(options.MaxConnections, DefaultMaxConnections)

@@ -41,8 +41,11 @@ requests that it has read, then exits.`,
 			if options.MaxConnections <= 0 {
 				return usageError{errors.New("--max-connections must be above 0")}
 			}
+			if shared.redis == "" {
+				return usageError{errors.New("--redis is empty; give a URL such as redis://127.0.0.1:6379")}
+			}
 
-			options.Logger = newLogger(cmd)
+			options.Logger, shared.sharing.Broker = newLogger(cmd), true
 			s, err := shared.open(cmd.Context(), options.Logger)
 			if err != nil {
 				return err
@@ -73,7 +76,7 @@ requests that it has read, then exits.`,
 	// Not the Dashboard's flags: it would see only the cluster rules, and save those as the whole list.
 	all := new(cobra.Command)
 	shared.register(all)
-	for _, name := range []string{"rules", "redis", "namespace", "admin"} {
+	for _, name := range []string{"rules", "redis", "redis-timeout", "namespace", "admin"} {
 		flags.AddFlag(all.Flag(name))
 	}
 	cobra.CheckErr(errors.Join(cmd.MarkFlagRequired("redis"), cmd.MarkFlagRequired("namespace"), cmd.MarkFlagRequired("rules")))

@@ -24,6 +24,8 @@ func TestTokenServerWrongCalls(t *testing.T) {
 		required + "--listen 0.0.0.0:18730": "--allow",
 		required + "--listen 127.0.0.1:1e9": "--listen",
 		required + "--allow 10.0.0.0/33":    "not an IP address or a block",
+		required + "--redis=":               "--redis is empty",
+		required + "--redis-timeout 1":      "missing unit",
 		required + "--max-connections 0":    "above 0",
 	} {
 		var stderr strings.Builder
