@@ -4,7 +4,6 @@ go 1.26.7
 
 require (
 	github.com/Shopify/toxiproxy/v2 v2.11.0
-	github.com/agnivade/levenshtein v1.2.2
 	github.com/cenkalti/backoff/v5 v5.0.3
 	github.com/chromedp/cdproto v0.162.7
 	github.com/chromedp/chromedp v0.25.0

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/agnivade/levenshtein"
+	"github.com/hbollon/go-edlib"
 
 	"github.com/sluice/sluice/admin/internal/traffic"
 	"github.com/sluice/sluice/core"
@@ -94,7 +94,7 @@ func nearest(folded string, called map[string]string) (best string, cost int) {
 			continue
 		}
 		cost += shorter * longer
-		edits := levenshtein.ComputeDistance(folded, candidate)
+		edits := edlib.LevenshteinDistance(folded, candidate)
 		if edits <= allowed && (edits < fewest || name < best) {
 			best, fewest = name, edits
 		}

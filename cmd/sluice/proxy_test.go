@@ -107,6 +107,8 @@ func TestProxyRefusesToStart(t *testing.T) {
 		{[]string{"--upstream", "orders:9000"}, exitUsage, "such as http://"},
 		{[]string{"--trusted-proxy", "gateway"}, exitUsage, "not an IP address"},
 		{[]string{"--redis", "redis://" + testserver.FreeAddr(t)}, exitUsage, "namespace"},
+		{[]string{"--redis", "", "--namespace", "orders"}, exitUsage, "empty"},
+		{[]string{"--rules", "etdc://127.0.0.1:2379/k"}, exitUsage, "etdc"},
 		{[]string{"--timeout", "0"}, exitUsage, "above 0"},
 		{[]string{"--listen", "127.0.0.1:99999"}, exitFailure, "--listen"},
 		{[]string{"--rules", publishedFile(t, `[{"resource": "/a", "count": -1}]`)}, exitFailure, "count"},

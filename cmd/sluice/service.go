@@ -64,6 +64,9 @@ func (f *serviceFlags) start(ctx context.Context, log *slog.Logger, options ...c
 func (f *serviceFlags) open(ctx context.Context, log *slog.Logger, options ...core.Option) (*service, error) {
 	s := &service{flags: f, log: log}
 	options = append([]core.Option{core.WithLogger(log)}, options...)
+	if (f.redis == "") != (f.namespace == "") { // as when a shell variable is unset
+		return nil, usageError{errors.New("--redis and --namespace go together, and neither may be empty")}
+	}
 	if f.redis != "" {
 		f.sharing.Logger = log
 		var err error
@@ -84,7 +87,7 @@ func (s *service) bind(ctx context.Context, target datasource.Target, options ..
 	for _, url := range s.flags.rules {
 		src, err := datasource.Open(ctx, url)
 		if err != nil {
-			return err
+			return usageError{err}
 		}
 		binding, err := datasource.Bind(ctx, target, src, options...)
 		if err != nil {
