@@ -28,7 +28,7 @@ func (c *call) lockPlan() *plan {
 func (c *call) lock() {
 	for !c.tryLock() {
 		c.unlock()
-		c.res = c.engine.resource(c.res.name)
+		c.res = c.engine.lookUp(c.res.name)
 		c.findBranches()
 	}
 }

@@ -22,6 +22,7 @@ type plan struct {
 
 	shortcut // of anonymous
 
+	named                  bool // a rule spells out the resource's name
 	timesAll, timesInbound bool // some rule needs the response time of each such call
 
 	all         []*step
@@ -66,6 +67,7 @@ func newPlan(res *resource, rules []*rule, old *plan) *plan {
 		}
 		s.place, p.all[i] = i, s
 		p.add(s)
+		p.named = p.named || r.system == nil && r.pattern == nil
 	}
 	p.mergeCallers()
 	p.shortcut = newShortcut(p.anonymous)

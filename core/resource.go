@@ -29,7 +29,34 @@ type resource struct {
 	planning sync.Mutex
 }
 
+// bookmarks are shortcuts to resources that rules name, which are never evicted. A
+// name's bookmark follows from a few of its bytes, which costs far less than a hash;
+// the first name to come keeps it, until the next load.
+type bookmarks [256]atomic.Pointer[resource]
+
+func (s *bookmarks) of(name string) *atomic.Pointer[resource] {
+	if name == "" {
+		return &s[0]
+	}
+	n := len(name)
+	return &s[byte(n)*29+name[n-1]*7+name[n/2]*3+name[n*3/4]]
+}
+
+// resource returns the resource of that name, which may be new.
 func (e *Engine) resource(name string) *resource {
+	bookmark := e.rules.Load().bookmarks.of(name)
+	marked := bookmark.Load()
+	if marked != nil && marked.name == name {
+		return marked
+	}
+	res := e.lookUp(name)
+	if marked == nil && res.currentPlan().named {
+		bookmark.Store(res)
+	}
+	return res
+}
+
+func (e *Engine) lookUp(name string) *resource {
 	if res, ok := e.resources.Find(name); ok {
 		res.Touch()
 		return res

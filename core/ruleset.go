@@ -7,7 +7,7 @@ import (
 	"github.com/sluice/sluice/core/internal/pathmatch"
 )
 
-// A ruleset is all the rules in force, indexed by resource. It never changes.
+// A ruleset is all the rules in force, indexed by resource. Only its bookmarks change.
 type ruleset struct {
 	version uint64
 	all     []*rule // those that are off too
@@ -18,7 +18,8 @@ type ruleset struct {
 	groups    groupIndex
 	readsHost bool
 
-	unruled *plan // shared by the resources that have no rule of their own
+	bookmarks bookmarks
+	unruled   *plan // shared by the resources that have no rule of their own
 }
 
 func newRuleset(version uint64, all []*rule) *ruleset {
