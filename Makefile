@@ -17,13 +17,15 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race '-gcflags=github.com/
 # On Linux with a local Docker engine, servers run in containers of their official images.
 TAGS ?= $(shell test "$$(uname)" = Linux && test -S /var/run/docker.sock && docker info >/dev/null 2>&1 && echo containers)
 
+# The integration suites mostly wait, so they start first and others run beside them.
+GO_TEST = go test $(RACE) -tags="$(TAGS)" -count=1 -timeout=30m -p=4
+
 .PHONY: test lint bench bench-java soak
 
 test:
 	@export SLUICE_TEST_REPORT=$$(mktemp); status=0; \
-	for module in $(MODULES); do \
-		go -C $$module test $(RACE) -tags="$(TAGS)" -count=1 -timeout=30m ./... || status=1; \
-	done; \
+	$(GO_TEST) ./integration/stores ./integration/... ./... || status=1; \
+	(cd bench && $(GO_TEST) ./ratios) || status=1; \
 	printf '\nReal servers:\n'; sort -u "$$SLUICE_TEST_REPORT"; rm "$$SLUICE_TEST_REPORT"; \
 	$(if $(RACE),,echo 'NOT RUN under the race detector, which needs a C compiler';) \
 	exit $$status

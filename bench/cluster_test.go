@@ -13,7 +13,6 @@ import (
 	"github.com/go-redis/redis_rate/v10"
 	"github.com/redis/go-redis/v9"
 	zerolimit "github.com/zeromicro/go-zero/core/limit"
-	"github.com/zeromicro/go-zero/core/logx"
 	zeroredis "github.com/zeromicro/go-zero/core/stores/redis"
 
 	"github.com/sluice/sluice/cluster"
@@ -71,7 +70,6 @@ func timeSharedVerdicts(b *testing.B, name string, want bool, decide func(i int)
 
 // BenchmarkCluster times whole guarded calls under a limit held in Redis.
 func BenchmarkCluster(b *testing.B) {
-	logx.Disable()
 	server, ctx := testserver.Redis(b), context.Background()
 	client := redis.NewClient(&redis.Options{Addr: server.Addr, PoolSize: clusterCallers})
 	defer client.Close()

@@ -9,7 +9,7 @@ import (
 )
 
 // These are the points at which Sluice departs from Sentinel for Java on
-// purpose, in the order of docs/rules.md.
+// purpose. docs/rules.md lists them.
 
 func TestD1CheckAndCountAreOneStep(t *testing.T) {
 	r := newRig(t, flows(core.FlowRule{Resource: "a", Count: 7, Grade: core.InFlight}))

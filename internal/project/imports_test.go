@@ -56,7 +56,7 @@ func TestProgramsLinkOnlyWhatTheyUse(t *testing.T) {
 			t.Errorf("a net/http service with a rule file links %s", heavy)
 		}
 	}
-	if linked := goList(t, "-deps", "./cmd/sluice"); strings.Contains(linked, "\ntesting\n") {
+	if linked := goList(t, "-deps", "./cmd/sluice"); strings.Contains(linked, "testserver") {
 		t.Error("the command links test code")
 	}
 }

@@ -25,7 +25,7 @@ const (
 // bulkPerEntry of its bulk, such as the bytes of its key.
 const (
 	SpareRoom    = 8192
-	GovernedRoom = 16384
+	GovernedRoom = 12288
 
 	bulkPerEntry = 256
 	// How many entries one insertion may pass over, so that none stalls. A queue
