@@ -61,7 +61,7 @@ linters:
       - std-error-handling # Close, Flush, Remove and printing
     rules:
       # Examples keep to what a reader needs: log.Fatal after a defer is fine there.
-      - path: example.*_test\.go|^examples/
+      - path: example.*_test\.go|(^|/)examples/
         text: exitAfterDefer
 
 formatters:
