@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/converter"
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/datasource/internal/pause"
 )
 
 // editPatience is how long an edit goes on retrying after conflicts.
@@ -81,7 +82,7 @@ func (e *edit) run(ctx context.Context, opts []EditOption) (string, error) {
 			return stored.Revision, nil
 		}
 		revision, err := e.source.Write(ctx, data, stored.Revision)
-		if !errors.Is(err, ErrConflict) || time.Now().After(until) || !pause(ctx, retry.NextBackOff()) {
+		if !errors.Is(err, ErrConflict) || time.Now().After(until) || !pause.For(ctx, retry.NextBackOff()) {
 			return revision, err
 		}
 	}

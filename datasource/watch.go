@@ -9,6 +9,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/sluice/sluice/datasource/driver"
+	"github.com/sluice/sluice/datasource/internal/pause"
 )
 
 // firstWatchWait is how long Bind waits for the watch before it reads without one.
@@ -90,7 +91,7 @@ func (w *watch) keep(ctx context.Context, d driver.Driver, ended func(err error,
 		if time.Since(began) > 2*callTimeout {
 			retry.Reset()
 		}
-		if !pause(ctx, retry.NextBackOff()) {
+		if !pause.For(ctx, retry.NextBackOff()) {
 			return
 		}
 	}

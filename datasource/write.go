@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/datasource/driver"
+	"github.com/sluice/sluice/datasource/internal/pause"
 )
 
 const (
@@ -104,7 +105,7 @@ func (s *Source) readBack(ctx context.Context, cause error, ifRevision string, s
 		if movedOn && errors.Is(cause, ErrConflict) {
 			return "", ErrConflict
 		}
-		if movedOn || errors.Is(err, ErrClosed) || time.Now().After(until) || !pause(ctx, readBackPause) {
+		if movedOn || errors.Is(err, ErrClosed) || time.Now().After(until) || !pause.For(ctx, readBackPause) {
 			break
 		}
 	}
@@ -112,14 +113,4 @@ func (s *Source) readBack(ctx context.Context, cause error, ifRevision string, s
 		return "", ErrUncertain // not a conflict, which would be safe to retry
 	}
 	return "", fmt.Errorf("%w: %w", ErrUncertain, cause)
-}
-
-// pause waits for d, and reports whether ctx lasted that long.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

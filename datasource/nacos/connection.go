@@ -14,6 +14,7 @@ import (
 	"github.com/nacos-group/nacos-sdk-go/v2/vo"
 
 	"github.com/sluice/sluice/datasource/driver"
+	"github.com/sluice/sluice/datasource/internal/pause"
 )
 
 const (
@@ -82,7 +83,7 @@ func (c *connection) down() bool { return c.rpc != nil && !c.rpc.IsRunning() }
 // busy server is slow to register, which should not fail a start or a write.
 func (c *connection) awaitUp(ctx context.Context) error {
 	for until := time.Now().Add(reconnectPatience); c.down(); {
-		if time.Now().After(until) || !pause(ctx, pollPause) {
+		if time.Now().After(until) || !pause.For(ctx, pollPause) {
 			return cmp.Or(ctx.Err(), errDisconnected)
 		}
 	}

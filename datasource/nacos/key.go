@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/nacos-group/nacos-sdk-go/v2/vo"
+	"github.com/sluice/sluice/datasource/internal/pause"
 )
 
 // A key names a config within a namespace.
@@ -32,7 +33,7 @@ func (k key) throttle(ctx context.Context, read func() (string, error)) (string,
 		defer func() { <-turn }()
 	case <-ctx.Done():
 	}
-	for pause(ctx, pollPause) {
+	for pause.For(ctx, pollPause) {
 		if content, err = read(); err == nil || !throttled.MatchString(err.Error()) {
 			return content, err
 		}

@@ -26,6 +26,7 @@ import (
 	"github.com/nacos-group/nacos-sdk-go/v2/util"
 
 	"github.com/sluice/sluice/datasource/driver"
+	"github.com/sluice/sluice/datasource/internal/pause"
 )
 
 const (
@@ -164,7 +165,7 @@ func (d *Driver) Delete(ctx context.Context, ifRevision string) error {
 			return fmt.Errorf("%w: %w", driver.ErrNotStored, err)
 		case doc.Revision == ifRevision:
 			return d.change(ctx, func(c *connection) (bool, error) { return c.sdk.DeleteConfig(d.key.param()) })
-		case reads == trailingReads || !pause(ctx, trailingPause):
+		case reads == trailingReads || !pause.For(ctx, trailingPause):
 			return driver.ErrConflict
 		}
 	}
@@ -184,7 +185,7 @@ func (d *Driver) change(ctx context.Context, send func(*connection) (bool, error
 		switch {
 		case err == nil:
 			return nil
-		case rolledBack.MatchString(err.Error()) && pause(ctx, resendPause): // by the server's database
+		case rolledBack.MatchString(err.Error()) && pause.For(ctx, resendPause): // by the server's database
 		case denied.MatchString(err.Error()):
 			return fmt.Errorf("%w: %w", driver.ErrNotStored, d.session.explain(err))
 		case !conflicted.MatchString(err.Error()):
@@ -211,14 +212,4 @@ func (d *Driver) Watch(ctx context.Context, changed func(driver.Change)) error {
 func (d *Driver) Close() error {
 	d.session.close()
 	return nil
-}
-
-// pause waits for d, and reports whether ctx lasted that long.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
