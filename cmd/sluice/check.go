@@ -48,13 +48,12 @@ func checkSource(cmd *cobra.Command, arg string, kind kindFlag) error {
 		return err
 	}
 	var warnings []converter.Problem
-	options := []converter.Option{converter.WithKind(in.kind), converter.WithSource(in.name)}
 	rules, err := converter.Decode(in.Data,
-		append(options, converter.WithWarnings(func(p converter.Problem) { warnings = append(warnings, p) }))...)
+		in.options(converter.WithWarnings(func(p converter.Problem) { warnings = append(warnings, p) }))...)
 	if err != nil {
 		return err
 	}
-	javaNotes, err := converter.CheckJava(in.Data, options...)
+	javaNotes, err := converter.CheckJava(in.Data, in.options()...)
 	if err != nil {
 		return err
 	}

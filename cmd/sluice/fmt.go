@@ -24,8 +24,8 @@ not. The source is left as it is. "-" is standard input.` + sourceHelp,
 			if err != nil {
 				return err
 			}
-			rules, err := converter.Decode(in.Data, converter.WithKind(in.kind), converter.WithSource(in.name),
-				converter.WithWarnings(func(p converter.Problem) { notef(cmd, "warning: %s", p) }))
+			rules, err := converter.Decode(in.Data,
+				in.options(converter.WithWarnings(func(p converter.Problem) { notef(cmd, "warning: %s", p) }))...)
 			if err != nil {
 				notef(cmd, "%v", err)
 				return errReported

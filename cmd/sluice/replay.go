@@ -39,12 +39,12 @@ Each call gives one line: "pass", "wait MS" or "block KIND".`,
 				if err != nil {
 					return err
 				}
-				if base, err = converter.Decode(in.Data, converter.WithKind(in.kind), converter.WithSource(in.name)); err != nil {
+				if base, err = converter.Decode(in.Data, in.options()...); err != nil {
 					return err
 				}
 			}
 			trace, name := cmd.InOrStdin(), "standard input"
-			if args[0] != "-" {
+			if args[0] != stdinName {
 				file, err := os.Open(args[0])
 				if err != nil {
 					return err

@@ -67,6 +67,11 @@ type input struct {
 	kind core.Kind // from --kind, else from the URL
 }
 
+// options returns the converter's options for the document, and then more.
+func (in input) options(more ...converter.Option) []converter.Option {
+	return append([]converter.Option{converter.WithKind(in.kind), converter.WithSource(in.name)}, more...)
+}
+
 // readInput reads a SOURCE argument, or for "-" standard input.
 func readInput(cmd *cobra.Command, arg string, kind kindFlag) (in input, err error) {
 	if arg == stdinName {
