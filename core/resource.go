@@ -63,8 +63,7 @@ func (e *Engine) lookUp(name string) *resource {
 	}
 	res := &resource{engine: e, name: strings.Clone(name), hash: maphash.String(e.seed, name)}
 	res.meter.Init()
-	res.plan.Store(e.rules.Load().unruled)
-	return e.resources.Add(res.name, len(name)+res.replan(true).bulk(), res)
+	return e.resources.Add(res.name, len(name)+res.replan().bulk(), res)
 }
 
 // currentPlan returns the resource's plan under the rules now in force.
@@ -72,25 +71,25 @@ func (res *resource) currentPlan() *plan {
 	if p := res.plan.Load(); res.engine.inForce(p) {
 		return p
 	}
-	return res.replan(false)
+	return res.replan()
 }
 
 func (e *Engine) inForce(p *plan) bool { return p.version.Load() == e.rules.Load().version }
 
 // replan binds the rules in force to the resource. Doing that on a resource's
 // next call keeps a load from visiting every name that was ever seen.
-func (res *resource) replan(first bool) *plan {
+func (res *resource) replan() *plan {
 	res.planning.Lock()
 	defer res.planning.Unlock()
-	set, p := res.engine.rules.Load(), res.plan.Load()
-	if !first && p.version.Load() == set.version {
+	set, p := res.engine.rules.Load(), res.plan.Load() // nil while the resource is being made
+	if p != nil && p.version.Load() == set.version {
 		return p
 	}
 	var room [8]*rule
 	switch rules := set.appendRules(room[:0], res.name); {
 	case len(rules) == len(set.system):
 		p = set.unruled
-	case p.has(rules):
+	case p != nil && p.has(rules):
 		p.version.Store(set.version)
 	default:
 		p = newPlan(res, rules, p)
