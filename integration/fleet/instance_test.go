@@ -178,28 +178,25 @@ const (
 func stallOf(runs []fleettest.Run) time.Duration { return runs[len(runs)-1].Fleet().Stall }
 
 // judgeService gives an attempt three tries at the bounds that depend on timing.
-// Limits are not among them: an attempt checks those itself, every time. If the
-// machine stalled in each try, the timing is left to the simulation.
+// Limits are not among them: an attempt checks those itself, every time. A stall
+// in Redis or a proxy can't be seen from an instance, so only a miss in every try,
+// each of them calm, is the code's fault. Else the timing is left to the simulation.
 func judgeService(t *testing.T, attempt func() (runs []fleettest.Run, missed error)) {
 	t.Helper()
-	var missedWhileCalm error
-	for range 3 {
+	var misses error
+	var worst time.Duration
+	for try := 0; try < 3 && worst <= hopeless; try++ {
 		runs, missed := attempt()
 		if missed == nil {
 			return
 		}
-		stall := stallOf(runs)
-		t.Logf("with stalls of up to %v: %v", stall, missed)
-		if stall > hopeless {
-			missedWhileCalm = nil
-			break
-		}
-		if stall <= calm {
-			missedWhileCalm = missed
-		}
+		t.Logf("with stalls of up to %v: %v", stallOf(runs), missed)
+		misses, worst = errors.Join(misses, missed), max(worst, stallOf(runs))
 	}
-	require.NoError(t, missedWhileCalm)
-	t.Skip("the machine is too busy to judge timing")
+	if worst > calm {
+		t.Skip("the machine is too busy to judge timing")
+	}
+	t.Fatal(misses)
 }
 
 // requireSharedLimit checks what holds even if a stall passed for an outage.

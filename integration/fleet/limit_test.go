@@ -61,7 +61,8 @@ func TestDistantRedis(t *testing.T) {
 				for _, run := range runs {
 					t.Log(describe(run))
 					requireSharedLimit(t, run, 1)
-					if all := run.Fleet().Begun(run.Start, run.End); all.Fallbacks > 0 || all.LongestWait > rtt*3/2 {
+					all := run.Fleet().Begun(run.Start, run.End)
+					if all.Fallbacks > 0 || all.LongestWait > rtt*3/2+stallOf(runs) {
 						missed = errors.Join(missed, errors.New("a call waited for more than one round trip"))
 					}
 				}

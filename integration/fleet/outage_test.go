@@ -15,37 +15,47 @@ import (
 
 const outageLength = 3 * time.Second
 
-// A fault starts a Redis. It returns its URL, a function that breaks it, and
-// one that returns once it serves again.
-type fault func(t *testing.T) (url string, begin, end func())
+// A fault starts a Redis. It returns its URL, a function that breaks it, and one
+// that returns once it serves again, with the last time at which it surely didn't.
+type fault func(t *testing.T) (url string, begin func(), end func() time.Duration)
 
-func killed(t *testing.T) (string, func(), func()) {
+func killed(t *testing.T) (string, func(), func() time.Duration) {
 	s := testserver.Redis(t)
-	return "redis://" + s.Addr, s.Kill, func() { time.Sleep(outageLength); s.Start() }
+	return "redis://" + s.Addr, s.Kill, mendLater(s.Start)
 }
 
-func frozen(t *testing.T) (string, func(), func()) {
+func frozen(t *testing.T) (string, func(), func() time.Duration) {
 	s := testserver.Redis(t)
-	return "redis://" + s.Addr, s.Freeze, func() { time.Sleep(outageLength); s.Thaw() }
+	return "redis://" + s.Addr, s.Freeze, mendLater(s.Thaw)
 }
 
-func flushed(t *testing.T) (string, func(), func()) {
+func mendLater(mend func()) func() time.Duration {
+	return func() time.Duration {
+		time.Sleep(outageLength)
+		away := redisClock()
+		mend()
+		return away
+	}
+}
+
+func flushed(t *testing.T) (string, func(), func() time.Duration) {
 	s := testserver.Redis(t)
 	client := clientOf(t, s)
-	return "redis://" + s.Addr, func() { require.NoError(t, client.FlushAll(t.Context()).Err()) }, func() {}
+	flush := func() { require.NoError(t, client.FlushAll(t.Context()).Err()) }
+	return "redis://" + s.Addr, flush, func() time.Duration { return 0 }
 }
 
 func failedOver(breakMaster func(*testserver.Server)) fault {
-	return func(t *testing.T) (string, func(), func()) {
+	return func(t *testing.T) (string, func(), func() time.Duration) {
 		g := testserver.RedisSentinel(t)
 		url := "redis://" + g.Sentinel.Addr + "?master_name=" + testserver.SentinelMaster
-		return url, func() { breakMaster(g.Master) }, func() { awaitPromotion(t, g.Replica) }
+		return url, func() { breakMaster(g.Master) }, func() time.Duration { return awaitPromotion(t, g.Replica) }
 	}
 }
 
 // clusterFailedOver freezes a master that has a replica and nearly every slot.
 // Two more masters have one slot each, so that they can vote.
-func clusterFailedOver(t *testing.T) (string, func(), func()) {
+func clusterFailedOver(t *testing.T) (string, func(), func() time.Duration) {
 	nodes := make([]*testserver.Server, 4)
 	clients := make([]*redis.Client, len(nodes))
 	for i := range nodes {
@@ -70,7 +80,7 @@ func clusterFailedOver(t *testing.T) (string, func(), func()) {
 		})
 	}
 	url := "redis://" + strings.Join(testserver.Addrs(nodes), ",") + "?cluster=true"
-	return url, nodes[0].Freeze, func() { awaitPromotion(t, nodes[3]) }
+	return url, nodes[0].Freeze, func() time.Duration { return awaitPromotion(t, nodes[3]) }
 }
 
 func await(t *testing.T, condition func() bool) {
@@ -84,9 +94,18 @@ func clientOf(t *testing.T, s *testserver.Server) *redis.Client {
 	return client
 }
 
-func awaitPromotion(t *testing.T, replica *testserver.Server) {
+// awaitPromotion returns the last time at which the replica was still one.
+func awaitPromotion(t *testing.T, replica *testserver.Server) (away time.Duration) {
 	client := clientOf(t, replica)
-	await(t, func() bool { return strings.Contains(client.Info(t.Context(), "replication").Val(), "role:master") })
+	await(t, func() bool {
+		asked := redisClock()
+		info := client.Info(t.Context(), "replication").Val()
+		if strings.Contains(info, "role:slave") {
+			away = asked
+		}
+		return strings.Contains(info, "role:master")
+	})
+	return away
 }
 
 func TestOutages(t *testing.T) {
@@ -121,16 +140,14 @@ func rideOut(t *testing.T, start fault) (runs []fleettest.Run, missed error) {
 	time.Sleep(first + 1200*time.Millisecond - redisClock())
 	begin()
 	outage := fleettest.Outage{From: redisClock().Truncate(bucket)}
-	end()
-	// Redis served a little before the test could tell.
-	outage.To = max(outage.From, redisClock().Truncate(bucket)-2*bucket)
+	outage.To = max(outage.From, end().Truncate(bucket))
 
 	runs, _ = finish()
 	for _, run := range runs {
 		t.Logf("%s; in the outage of %v the fullest window held %d; sharing resumed after %v", describe(run),
 			outage.To-outage.From, run.Fullest(outage.From+3*bucket, outage.To), run.Resumed(outage))
 		requireSharedLimit(t, run, 2)
-		if stallOf(runs) <= hopeless { // else the test can't tell when the outage was
+		if stallOf(runs) <= hopeless { // else a stall may itself have been an outage
 			require.NoError(t, run.CheckOutageLimits(outage))
 		}
 		missed = errors.Join(missed, run.CheckOutageLimits(outage), run.CheckOutageService(outage))
