@@ -24,7 +24,7 @@ var (
 	slowRun          = declareMarker("rtSlowRequestAmount", core.KindDegrade) // before Sentinel 1.8
 
 	degradeShared = []field{
-		unusedLimitApp.spelt(func(any) string { return "" }),
+		unusedLimitApp.with(optional),
 		declare("statSlidingWindowBucketCount", "StatBuckets", whole, extension|marker|zeroIsDefault, "the steps by which the interval slides"),
 		declare("probeNum", "Probes", whole, extension|marker|zeroIsDefault, "the good probes that close the breaker"),
 		declare("timeoutMs", "Timeout", millis, extension, "a deadline for calls that Sluice runs itself"),

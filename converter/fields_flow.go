@@ -19,7 +19,7 @@ var (
 
 	limitApp = declare("limitApp", "LimitApp", text{blankIsDefault: true}, ownDialect,
 		`whose calls: "default" for all together, a caller's name, or "other" for each caller that no rule names`)
-	unusedLimitApp = declare(limitApp.name, "", text{}, 0, "has no effect in this kind")
+	unusedLimitApp = declare(limitApp.name, limitApp.to, limitApp.codec, 0, "in this kind it only tells rules apart")
 
 	threshold  = declare("threshold", "Count", number{}, required|ownDialect, count.about)
 	metricType = declare("metricType", "Grade", measures, ownDialect, grade.about)

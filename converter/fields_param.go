@@ -28,7 +28,7 @@ var (
 
 	javaParam = newShape(paramDefaults, slices.Concat([]field{
 		resource, regex,
-		unusedLimitApp.with(ownDialect).spelt(func(any) string { return `"` + core.AllCallers + `"` }),
+		unusedLimitApp.with(ownDialect),
 		paramIdx, grade, count, duration, behavior,
 	}, paramShared, []field{exceptions, clusterMode, clusterConfig(paramDefaults.Cluster)})...)
 

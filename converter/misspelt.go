@@ -85,7 +85,7 @@ func (d *decoder) isDefault(meant miss, m value) bool {
 	if f.index == nil {
 		text := string(d.spelling(f, m))
 		if f.spell != nil {
-			return text == f.spell(typed.Addr().Interface()) || f.key == limitApp.key && text == `"default"`
+			return text == f.spell(typed.Addr().Interface())
 		}
 		return text == "0"
 	}

@@ -70,6 +70,29 @@ func TestD4UnchangedRulesKeepTheirState(t *testing.T) {
 	r.want("param-flow", "c", core.WithArg("x"))
 }
 
+func TestLimitAppTellsBreakersAndHotRulesApart(t *testing.T) {
+	rules := func(limitApp string) core.Rules {
+		breaker := touchy("a")
+		breaker.LimitApp = limitApp
+		return core.Rules{
+			Degrade:   []core.DegradeRule{breaker},
+			ParamFlow: []core.ParamFlowRule{{Resource: "b", Count: 1, LimitApp: limitApp}},
+		}
+	}
+	r := newRig(t, rules(""))
+	r.enter("a").Exit(errWork)
+	r.want("pass", "b", core.WithArg("x"))
+
+	r.load(rules(core.AllCallers))
+	r.want("degrade", "a")
+	r.want("param-flow", "b", core.WithArg("x"))
+
+	r.load(rules("web"))
+	r.enter("a").Exit(errWork)
+	r.want("degrade", "a", core.WithOrigin("app"))
+	r.want("pass param-flow", "b", core.WithArg("x"), core.WithOrigin("app"))
+}
+
 func TestD5RepeatsCountOnce(t *testing.T) {
 	r := newRig(t, breakers(touchy("a"), touchy("a")))
 	r.load(breakers(touchy("a"), touchy("b"), touchy("a")))

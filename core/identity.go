@@ -45,6 +45,7 @@ type paramID struct {
 	regex           bool
 	index, capacity int
 	key, exceptions string
+	limitApp        string
 	cluster         ClusterConfig
 }
 
@@ -55,7 +56,7 @@ func paramIdentity(rule *ParamFlowRule) paramID {
 			Resource: r.Resource, Count: r.Count, Grade: r.Grade, Interval: r.Duration,
 			Burst: r.Burst, Behavior: r.Behavior, MaxQueueingTime: r.MaxQueueingTime, Mode: r.Mode,
 		},
-		regex: r.Regex, index: r.ParamIdx, capacity: r.Capacity, key: r.ParamKey,
+		regex: r.Regex, index: r.ParamIdx, capacity: r.Capacity, key: r.ParamKey, limitApp: r.LimitApp,
 	}
 	if r.ClusterMode {
 		id.cluster = r.Cluster

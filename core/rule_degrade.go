@@ -33,12 +33,14 @@ type DegradeRule struct {
 	Probes  int           // good probes in a row that close it; default 1
 	Timeout time.Duration // deadline for calls that Sluice runs itself; 0 is none
 
-	Mode  Mode
-	Extra string
+	LimitApp string // as in Java, it only tells rules apart: each applies to all callers
+	Mode     Mode
+	Extra    string
 }
 
 // WithDefaults returns the rule with each unset field at its default.
 func (r DegradeRule) WithDefaults() DegradeRule {
+	r.LimitApp = cmp.Or(r.LimitApp, AllCallers)
 	r.MinRequests = cmp.Or(r.MinRequests, 5)
 	r.StatInterval = cmp.Or(r.StatInterval, time.Second)
 	r.StatBuckets = cmp.Or(r.StatBuckets, 1)

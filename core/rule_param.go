@@ -26,8 +26,9 @@ type ParamFlowRule struct {
 	ClusterMode bool
 	Cluster     ClusterConfig
 
-	Mode  Mode
-	Extra string
+	LimitApp string // as in Java, it only tells rules apart: each applies to all callers
+	Mode     Mode
+	Extra    string
 }
 
 // A ParamException gives one value a limit of its own.
@@ -39,6 +40,7 @@ type ParamException struct {
 
 // WithDefaults returns the rule with each unset field at its default.
 func (r ParamFlowRule) WithDefaults() ParamFlowRule {
+	r.LimitApp = cmp.Or(r.LimitApp, AllCallers)
 	r.Duration = cmp.Or(r.Duration, time.Second)
 	r.Cluster.setDefaults()
 	return r
