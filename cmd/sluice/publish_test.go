@@ -130,19 +130,6 @@ func TestPushRefusesWrongCalls(t *testing.T) {
 	}
 }
 
-func TestPushStopsReadingAtAnInterrupt(t *testing.T) {
-	ctx, interrupt := context.WithCancel(t.Context())
-	stdin, typing := io.Pipe()
-	defer typing.Close()
-	go func() {
-		_, _ = io.WriteString(typing, "[") // returns once push is reading
-		interrupt()
-	}()
-	if code := run(ctx, []string{"push", publishedFile(t, ""), "-"}, stdin, io.Discard, io.Discard); code != exitFailure {
-		t.Errorf("exit %d, want a failure", code)
-	}
-}
-
 func TestPullEditPushAcrossStores(t *testing.T) {
 	etcd := "etcd://" + testserver.Etcd(t).Addr + "/orders/flow"
 	consul := "consul://" + testserver.Consul(t).Addr + "/orders/flow"
@@ -170,6 +157,35 @@ func TestPullEditPushAcrossStores(t *testing.T) {
 	want(exitFailure, publishedFive, "diff", "--exit-code", etcd, "-")
 	if got := want(exitOK, publishedFive, "diff", etcd, "-").stdout; !strings.HasPrefix(got, "~") {
 		t.Errorf("diff printed %q, want a changed rule", got)
+	}
+}
+
+func TestPushWithSwappedArgumentsKeepsTheFile(t *testing.T) {
+	etcd := "etcd://" + testserver.Etcd(t).Addr + "/orders/flow"
+	if got := publishRun(t, publishedFive, "push", etcd, "-"); got.code != exitOK {
+		t.Fatalf("%+v", got)
+	}
+	edited := publishedFile(t, publishedNine)
+	if got := publishRun(t, "", "push", "--yes", edited, etcd); got.code != exitUsage || !strings.Contains(got.stderr, "swap") {
+		t.Errorf("got %+v, want a wrong call", got)
+	}
+	if text, _ := os.ReadFile(edited); string(text) != publishedNine {
+		t.Errorf("the file now holds %q", text)
+	}
+}
+
+func TestAnInterruptEndsAWaitForStandardInput(t *testing.T) {
+	for _, args := range [][]string{{"check", "-"}, {"replay", "-"}, {"push", publishedFile(t, publishedFive), "-"}} {
+		ctx, interrupt := context.WithCancel(t.Context())
+		stdin, typing := io.Pipe()
+		go func() {
+			_, _ = io.WriteString(typing, "\n") // returns once the command reads
+			interrupt()
+		}()
+		if code := run(ctx, args, stdin, io.Discard, io.Discard); code != exitFailure {
+			t.Errorf("%v: exit code %d, want %d", args, code, exitFailure)
+		}
+		typing.Close()
 	}
 }
 

@@ -9,10 +9,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/datasource"
+	"github.com/sluice/sluice/datasource/driver"
 )
 
-// noRevision is how --if-revision spells a document that must not exist.
-const noRevision = "none"
+const (
+	// noRevision is how --if-revision spells a document that must not exist.
+	noRevision = "none"
+	fileScheme = "file"
+)
 
 type pushFlags struct {
 	kind               kindFlag
@@ -27,13 +31,17 @@ func newPushCommand() *cobra.Command {
 		Short: "Check a file's rules and publish them",
 		Long: `Checks FILE, shows what it changes, and stores its text in SOURCE, unless someone
 else has written there meanwhile. On a terminal it asks first. FILE may be another
-SOURCE, or - for standard input.` + sourceHelp,
+SOURCE, or - for standard input. A store's rules reach a file only through a pipe.` + sourceHelp,
 		Example: `  sluice push nacos://127.0.0.1:8848/orders-flow-rules flow.json
   sluice push --if-revision 42 etcd://127.0.0.1:2379/orders/flow flow.json`,
 		Args: cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("if-revision") && f.ifRevision == "" {
 				return usageError{errors.New("--if-revision is empty; give the revision that pull reported, or " + noRevision)}
+			}
+			if to, from := schemeOf(args[0]), schemeOf(args[1]); to == fileScheme && from != fileScheme && from != "" {
+				return usageError{errors.New(`the place to write comes first, so this would overwrite the file; ` +
+					`swap the arguments, or to save a store's rules use "sluice pull SOURCE | sluice push FILE -"`)}
 			}
 			src, err := openSource(cmd, args[0])
 			if err != nil {
@@ -94,6 +102,12 @@ func (f *pushFlags) push(cmd *cobra.Command, src *datasource.Source, file string
 	return nil
 }
 
+// schemeOf returns "" for a malformed argument, whose fault shows when it is opened.
+func schemeOf(arg string) string {
+	addr, _ := driver.ParseAddress(arg)
+	return addr.Scheme
+}
+
 func spellRevision(revision string) string {
 	if revision == datasource.Absent {
 		return noRevision
@@ -108,9 +122,9 @@ func conflict(src *datasource.Source, how string) error {
 // confirm asks a question, and takes all but a yes, an interrupt too, for a no.
 func confirm(cmd *cobra.Command, question string) bool {
 	fmt.Fprint(cmd.ErrOrStderr(), question, " [y/N] ")
-	line, _ := untilInterrupt(cmd.Context(), func() ([]byte, error) {
-		return bufio.NewReader(cmd.InOrStdin()).ReadBytes('\n')
-	})
-	said := strings.ToLower(strings.TrimSpace(string(line)))
+	stdin := openStdin(cmd)
+	defer stdin.Close()
+	line, _ := bufio.NewReader(stdin).ReadString('\n')
+	said := strings.ToLower(strings.TrimSpace(line))
 	return said == "y" || said == "yes"
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -43,15 +44,11 @@ Each call gives one line: "pass", "wait MS" or "block KIND".`,
 					return err
 				}
 			}
-			trace, name := cmd.InOrStdin(), "standard input"
-			if args[0] != stdinName {
-				file, err := os.Open(args[0])
-				if err != nil {
-					return err
-				}
-				defer file.Close()
-				trace, name = file, args[0]
+			trace, name, err := openTrace(cmd, args[0])
+			if err != nil {
+				return err
 			}
+			defer trace.Close()
 			if err := replay.Run(cmd.Context(), trace, base, cmd.OutOrStdout()); err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
@@ -61,4 +58,12 @@ Each call gives one line: "pass", "wait MS" or "block KIND".`,
 	cmd.Flags().StringVar(&source, "rules", "", "`SOURCE` of rules to keep in force throughout")
 	kind.register(cmd)
 	return cmd
+}
+
+func openTrace(cmd *cobra.Command, arg string) (trace io.ReadCloser, name string, err error) {
+	if arg == stdinName {
+		return openStdin(cmd), "standard input", nil
+	}
+	trace, err = os.Open(arg)
+	return trace, arg, err
 }

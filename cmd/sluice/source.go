@@ -76,9 +76,9 @@ func (in input) options(more ...converter.Option) []converter.Option {
 func readInput(cmd *cobra.Command, arg string, kind kindFlag) (in input, err error) {
 	if arg == stdinName {
 		in = input{name: "standard input", kind: kind.Kind}
-		in.Data, err = untilInterrupt(cmd.Context(), func() ([]byte, error) {
-			return io.ReadAll(io.LimitReader(cmd.InOrStdin(), converter.MaxSize+1))
-		})
+		stdin := openStdin(cmd)
+		defer stdin.Close()
+		in.Data, err = io.ReadAll(io.LimitReader(stdin, converter.MaxSize+1))
 		return in, err
 	}
 	src, err := openSource(cmd, arg)
@@ -91,21 +91,15 @@ func readInput(cmd *cobra.Command, arg string, kind kindFlag) (in input, err err
 	return in, err
 }
 
-// untilInterrupt gives up on a read of standard input, which takes no context, when ctx ends.
-func untilInterrupt(ctx context.Context, read func() ([]byte, error)) ([]byte, error) {
-	var data []byte
-	done := make(chan error, 1)
+// openStdin returns standard input, with reads that end when the command is interrupted.
+func openStdin(cmd *cobra.Command) io.ReadCloser {
+	r, w := io.Pipe()
+	context.AfterFunc(cmd.Context(), func() { w.CloseWithError(context.Cause(cmd.Context())) })
 	go func() {
-		var err error
-		data, err = read()
-		done <- err
+		_, err := io.Copy(w, cmd.InOrStdin())
+		w.CloseWithError(err)
 	}()
-	select {
-	case err := <-done:
-		return data, err
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
+	return r
 }
 
 func isTerminal(stream any) bool {
