@@ -54,6 +54,10 @@ func open(_ context.Context, addr driver.Address) (driver.Driver, error) {
 	if err != nil {
 		return nil, err
 	}
+	refreshKeyPair, err := pinKeyPair(&security)
+	if err != nil {
+		return nil, err
+	}
 	config := constant.ClientConfig{
 		NamespaceId: namespace,
 		Username:    cmp.Or(addr.Username, os.Getenv("NACOS_USERNAME")),
@@ -69,7 +73,7 @@ func open(_ context.Context, addr driver.Address) (driver.Driver, error) {
 	}
 
 	s := newSession(servers)
-	s.owned, s.login = true, newLogin(tlsConfig)
+	s.owned, s.login, s.refreshKeyPair = true, newLogin(tlsConfig), refreshKeyPair
 	if security.Enabled {
 		s.where += " over TLS (the SDK does not say if a certificate is at fault)"
 	}

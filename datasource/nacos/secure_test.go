@@ -2,6 +2,8 @@ package nacos_test
 
 import (
 	"errors"
+	"os"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -20,6 +22,7 @@ func TestSecuredServer(t *testing.T) {
 		"BadCredentials":       badCredentials,
 		"UserAddedLater":       userAddedLater,
 		"BadCertificates":      badCertificates,
+		"RenewedCertificate":   renewedCertificate,
 		"LoginFailureIsOutage": loginFailureIsOutage,
 	})
 }
@@ -98,6 +101,34 @@ func badCertificates(c config) {
 		c.Logf("%s: %v", name, err)
 		wantError(c.T, err, "cannot reach the gRPC port")
 	}
+}
+
+// The SDK would exit the process over any of these files.
+func renewedCertificate(c config) {
+	if runtime.GOOS != "linux" {
+		c.Skip("only on Linux is the SDK given a copy")
+	}
+	c.seed(limit(1))
+	good, own := c.Server.TLS, testserver.NewCerts(c.T)
+	own.CAFile = good.CAFile
+	renew := func(from, to string) error {
+		pem, err := os.ReadFile(from)
+		return errors.Join(err, os.WriteFile(to, pem, 0o600))
+	}
+	link := testserver.NewNacosProxy(c.T, c.Server.Addr)
+	src := c.open(c.as(c.Server.User, c.Server.Password, own).url(link.Addr))
+	wantError(c.T, c.readError(src), "cannot reach the gRPC port")
+
+	c.must(renew(good.CertFile, own.CertFile))
+	wantError(c.T, c.readError(src), "cannot reach the gRPC port") // with the old key
+	c.must(renew(good.KeyFile, own.KeyFile))
+	c.awaitStored(src, limit(1))
+
+	c.must(errors.Join(os.Truncate(own.KeyFile, 0), os.Remove(own.CertFile)))
+	link.Cut()
+	link.Heal()
+	c.must(c.Put(limit(2)))
+	c.awaitStored(src, limit(2))
 }
 
 // The server refuses a client that could not log in, but not for its credentials.

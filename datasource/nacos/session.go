@@ -24,6 +24,8 @@ type session struct {
 	owned bool
 	open  func() (*config_client.ConfigClient, error)
 
+	refreshKeyPair func() // shows the SDK a renewed certificate; nil for a borrowed client
+
 	start sync.Once
 	ready chan struct{} // closed once conn or err is set
 	conn  *connection
@@ -71,6 +73,9 @@ func (s *session) connect(ctx context.Context) (*connection, error) {
 
 // connected returns the connection if it is up.
 func (s *session) connected(ctx context.Context) (*connection, error) {
+	if s.owned {
+		s.refreshKeyPair()
+	}
 	c, err := s.connect(ctx)
 	if err == nil {
 		err = c.awaitUp(ctx)
