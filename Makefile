@@ -12,7 +12,8 @@ COUNT ?= 3
 # The race detector needs cgo. The Nacos SDK races with itself when it connects,
 # so it alone is compiled without the detector. -l keeps it from inlining generic
 # code, whose unchecked copy the linker could then use for every package.
-RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race '-gcflags=github.com/nacos-group/nacos-sdk-go/v2/...=-race=false -l')
+# Without intrinsics its atomics stay calls, so the detector sees what they order.
+RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race '-gcflags=github.com/nacos-group/nacos-sdk-go/v2/...=-race=false -l -d=ssa/intrinsics/off')
 
 # On Linux with a local Docker engine, servers run in containers of their official images.
 TAGS ?= $(shell test "$$(uname)" = Linux && test -S /var/run/docker.sock && docker info >/dev/null 2>&1 && echo containers)

@@ -84,6 +84,8 @@ func RedisCluster(tb testing.TB, opts ...Option) []*Server {
 		}
 	}
 	for _, node := range nodes {
+		// Without full coverage, a node is ok before it knows who has each slot.
+		node.await(node.redisSays(fmt.Sprint("cluster_slots_ok:", slots), "CLUSTER", "INFO"))
 		node.await(node.redisSays("cluster_state:ok", "CLUSTER", "INFO"))
 	}
 	return nodes
