@@ -47,7 +47,7 @@ func openPage(t *testing.T, h http.Handler) *tab {
 	t.Cleanup(server.Close)
 
 	ctx, closeBrowser := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(chromium), chromedp.WindowSize(1440, 1000),
+		chromedp.ExecPath(chromium), chromedp.WindowSize(1440, 1000), chromedp.WSURLReadTimeout(2*time.Minute),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))...)
 	t.Cleanup(closeBrowser)
 	ctx, closeTab := chromedp.NewContext(ctx)

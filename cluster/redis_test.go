@@ -233,8 +233,14 @@ func TestRedisClusterSpreadsRulesAndLosesOnlyANodesOwn(t *testing.T) {
 	pair := []core.Value{core.ValueOf("a"), core.ValueOf("b")}
 	assert.Equal(t, 3, passes(t, c.Param(core.ParamFlowRule{Count: 0.03, Cluster: long(1)}), 9, pair...))
 
+	keysOf := func(node *testserver.Server) []string { return clientOf(t, node).Keys(t.Context(), "*flow*}").Val() }
+	for _, node := range nodes {
+		for _, key := range keysOf(node) {
+			eventually(t, "the rule's own link", func() bool { return budgets[key].Node() == node.Addr })
+		}
+	}
 	for _, node := range nodes { // one of them also holds the fleet
-		own := clientOf(t, node).Keys(t.Context(), "*flow*}").Val()
+		own := keysOf(node)
 		require.NotEmpty(t, own)
 		fallingBack := func() (keys []string) {
 			for key, b := range budgets {

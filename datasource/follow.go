@@ -108,7 +108,7 @@ func (b *Binding) present(doc Document, fault error) error {
 		case b.rejected != nil:
 			// The target's reason may pass, as a clash with another source's rules does.
 			_ = b.apply(doc, *b.rejected)
-		case b.copy.failing && !b.status.LastRefusal.Current:
+		case b.copy.behind() && !b.status.LastRefusal.Current:
 			b.copy.save(doc)
 		}
 		return nil

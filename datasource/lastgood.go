@@ -108,6 +108,15 @@ func (c *lastGood) save(doc Document) {
 	})
 }
 
+// behind reports whether the last write failed, or the cache has been cleaned since.
+func (c *lastGood) behind() bool {
+	if c.path == "" {
+		return false
+	}
+	_, err := os.Stat(c.path)
+	return c.failing || err != nil
+}
+
 func (c *lastGood) markGone() {
 	if file, err := c.read(); err == nil && !file.Gone {
 		file.Gone = true

@@ -116,6 +116,13 @@ func TestCopyOnDisk(t *testing.T) {
 			}
 		}
 	})
+	onFakeClock(t, "comes back after the cache is cleaned", func(t *testing.T) {
+		cache := t.TempDir()
+		follow(t, holding(limit(1)), datasource.WithCopyDir(cache))
+		must(t, os.RemoveAll(cache))
+		pass(5 * time.Second)
+		follow(t, &store{fault: errDown}, datasource.WithCopyDir(cache)).WantLimits(1)
+	})
 	onFakeClock(t, "warns once while it cannot be written, and catches up", func(t *testing.T) {
 		obstacle := filepath.Join(t.TempDir(), "cache")
 		must(t, os.WriteFile(obstacle, nil, 0o600))

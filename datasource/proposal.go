@@ -19,7 +19,7 @@ type Proposal struct {
 	Changes     []converter.Change
 
 	// JavaMisreads lists what Java Sentinel would misread in the new document.
-	// BreaksJava says that there is some, and none in the stored one.
+	// BreaksJava says that there is some, and none known in the stored one.
 	JavaMisreads []converter.Problem
 	BreaksJava   bool
 }
@@ -60,6 +60,8 @@ func (s *Source) compare(stored Document, data []byte, rules core.Rules, kind co
 	}
 	p.Changes = converter.Diff(before, rules)
 	if stored.Revision == Absent || p.StoredFault != nil {
+		// Java reads some documents that Sluice refuses, such as a regex with a look-ahead.
+		p.BreaksJava = p.StoredFault != nil && len(p.JavaMisreads) > 0
 		return p, nil
 	}
 	if misread, err := converter.CheckJava(stored.Data, converter.WithKind(kind)); err != nil || len(misread) > 0 {

@@ -27,8 +27,8 @@ func (s *Source) Writable() bool {
 // [Absent], if there is no document. Otherwise it returns [ErrConflict]. To have
 // the rules checked and conflicts retried, use [Source.Edit].
 //
-// It returns the new revision, or "" if the store does not tell it and the
-// document has already changed again. When a reply is lost Write reads back to
+// It returns the new revision, or "" if the store does not tell it and a
+// read then fails or finds a newer one. When a reply is lost Write reads back to
 // learn the outcome, and returns [ErrUncertain] if that does not settle it.
 func (s *Source) Write(ctx context.Context, data []byte, ifRevision string) (revision string, err error) {
 	switch {

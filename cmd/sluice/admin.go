@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"strconv"
 	"sync"
 	"time"
 
@@ -19,12 +18,12 @@ import (
 
 // adminFlags are the ways to watch a command that runs an engine.
 type adminFlags struct {
-	address   string // a value set before register is the flag's default
+	address   listenAddress // a value set before register is the flag's default
 	dashboard dashboardFlags
 }
 
 func (f *adminFlags) register(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.address, "admin", f.address,
+	cmd.Flags().Var(&f.address, "admin",
 		"serve the live page, /status and /metrics at this `ADDR`; 9090 is on loopback, :9090 on every interface")
 	f.dashboard.register(cmd)
 }
@@ -43,7 +42,7 @@ func (f *adminFlags) start(log *slog.Logger, engine *core.Engine, bindings []*da
 	if f.address == "" {
 		return s, nil
 	}
-	listener, err := net.Listen("tcp", onLoopback(f.address))
+	listener, err := net.Listen("tcp", string(f.address))
 	if err != nil {
 		return nil, fmt.Errorf("--admin: %w", err)
 	}
@@ -58,14 +57,6 @@ func (f *adminFlags) start(log *slog.Logger, engine *core.Engine, bindings []*da
 	s.serving.Go(func() { _ = s.server.Serve(listener) })
 	log.Info("serving the admin page", "url", s.url)
 	return s, nil
-}
-
-// onLoopback puts a bare port on loopback, and leaves any other address alone.
-func onLoopback(address string) string {
-	if _, err := strconv.Atoi(address); err == nil {
-		return "127.0.0.1:" + address
-	}
-	return address
 }
 
 // Close stops at once: nothing that it serves needs to finish.

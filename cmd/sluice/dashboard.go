@@ -17,9 +17,9 @@ import (
 
 // dashboardFlags link a command to the Sentinel Dashboard.
 type dashboardFlags struct {
-	address, app   string
-	peers, sources []string
-	options        dashboard.Options
+	address, app string
+	sources      []string
+	options      dashboard.Options
 }
 
 func (f *dashboardFlags) register(cmd *cobra.Command) {
@@ -27,7 +27,7 @@ func (f *dashboardFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.address, "dashboard", "", "register with the Sentinel Dashboard at this `ADDR`")
 	flags.StringVar(&f.app, "dashboard-app", "", "application `NAME` in the Dashboard (default: the namespace, or sluice)")
 	flags.StringVar(&f.options.Listen, "dashboard-listen", "", "`IP[:PORT]` at which the Dashboard calls back (default: 127.0.0.1, from port 8719 up)")
-	flags.StringSliceVar(&f.peers, "dashboard-peer", nil, "`IP` or CIDR network that may call back; required off loopback (repeats)")
+	flags.Var((*networks)(&f.options.Peers), "dashboard-peer", "`IP` or CIDR network that may call back; required off loopback (repeats)")
 	flags.TextVar(&f.options.Advertise, "dashboard-advertise", netip.AddrPort{}, "`IP:PORT` that the Dashboard is told to call, where NAT lies between")
 	flags.BoolVar(&f.options.Gateway, "dashboard-gateway", false, "have the Dashboard show its gateway pages")
 	flags.BoolVar(&f.options.Writes, "dashboard-writes", false, "let the Dashboard edit rules; needs --dashboard-source")
@@ -38,20 +38,13 @@ func (f *dashboardFlags) register(cmd *cobra.Command) {
 func (s *service) startDashboard() error {
 	f := &s.flags.admin.dashboard
 	if f.address == "" {
-		if f.app != "" || f.options.Listen != "" || f.options.Writes || len(f.peers)+len(f.sources) > 0 {
+		if f.app != "" || f.options.Listen != "" || f.options.Writes || len(f.options.Peers)+len(f.sources) > 0 {
 			return usageError{errors.New("the --dashboard-… flags need --dashboard")}
 		}
 		return nil
 	}
 	options := f.options
 	options.Logger, options.Sources = s.log, make(map[core.Kind]*datasource.Binding)
-	for _, peer := range f.peers {
-		network, err := parseNetwork(peer)
-		if err != nil {
-			return usageError{fmt.Errorf("--dashboard-peer %q is neither an IP address nor a CIDR network", peer)}
-		}
-		options.Peers = append(options.Peers, network)
-	}
 	for _, named := range f.sources {
 		kind, source, _ := strings.Cut(named, "=")
 		at := slices.Index(s.flags.rules, source)
@@ -66,11 +59,4 @@ func (s *service) startDashboard() error {
 	}
 	s.own(link)
 	return nil
-}
-
-func parseNetwork(text string) (netip.Prefix, error) {
-	if ip, err := netip.ParseAddr(text); err == nil {
-		return ip.Prefix(ip.BitLen())
-	}
-	return netip.ParsePrefix(text)
 }

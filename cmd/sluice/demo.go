@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/datasource"
 	"github.com/sluice/sluice/internal/demo"
 )
 
@@ -31,7 +32,7 @@ and never writes to it.`,
 		Example: `  sluice demo
   sluice demo --rules nacos://127.0.0.1:8848/demo-flow-rules
   sluice demo --redis redis://127.0.0.1:6379 --namespace demo   # start two`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if rate < 1 || rate > demo.MaxRate || duration < 0 {
 				return usageError{fmt.Errorf("--rate must be from 1 to %d, and --duration not negative", demo.MaxRate)}
@@ -47,6 +48,7 @@ and never writes to it.`,
 				}
 				defer file.Close()
 				shared.rules, config.EachSecond = []string{file.Path}, file.Step
+				shared.binding = []datasource.Option{datasource.WithoutCopy()} // no later run has this path
 			} else {
 				fmt.Fprintf(config.Out, "Publish a rule such as\n  %s", demo.Rule(5, shared.redis != ""))
 			}

@@ -10,6 +10,9 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"regexp"
+	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/redis/go-redis/v9/logging"
@@ -64,13 +67,28 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return exitOK
 	}
 	if !errors.Is(err, errReported) {
-		fmt.Fprintln(stderr, "sluice:", err)
+		fmt.Fprintln(stderr, "sluice:", withoutSecrets(err.Error(), args))
 	}
 	if _, wrong := errors.AsType[usageError](err); wrong || !began {
 		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 		return exitUsage
 	}
 	return exitFailure
+}
+
+// secretURL matches the part of an argument, after its scheme, that has credentials.
+var secretURL = regexp.MustCompile(`(?is)://(.*(?:@|token=|password=|secret=).*)`)
+
+// withoutSecrets hides such arguments in a message, which quotes one if it stood
+// where no URL belongs.
+func withoutSecrets(message string, args []string) string {
+	for _, arg := range args {
+		if match := secretURL.FindStringSubmatch(arg); match != nil {
+			quoted := strconv.Quote(match[1])
+			message = strings.NewReplacer(match[1], "…", quoted[1:len(quoted)-1], "…").Replace(message)
+		}
+	}
+	return message
 }
 
 // usageError marks an error as a wrong call.

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,9 +12,10 @@ import (
 
 func newProxyCommand() *cobra.Command {
 	var (
-		shared           serviceFlags
-		options          proxy.Options
-		listen, upstream string
+		shared   serviceFlags
+		options  proxy.Options
+		upstream string
+		listen   = listenAddress("127.0.0.1:8080")
 	)
 	cmd := &cobra.Command{
 		Use:   "proxy --upstream URL --rules SOURCE...",
@@ -29,7 +28,7 @@ On SIGINT or SIGTERM the proxy lets requests finish, then exits.`,
 		Example: `  sluice proxy --upstream http://127.0.0.1:9000 --rules rules.json
   sluice proxy --listen 0.0.0.0:8080 --upstream http://orders:9000 \
     --rules nacos://nacos:8848/orders-flow-rules --redis redis://redis:6379 --namespace orders`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			target, err := proxy.ParseUpstream(upstream)
 			if err != nil {
@@ -38,6 +37,9 @@ On SIGINT or SIGTERM the proxy lets requests finish, then exits.`,
 			if options.Timeout <= 0 || options.Grace <= 0 {
 				return usageError{errors.New("--timeout and --grace must be above 0")}
 			}
+			if listen == "" {
+				return usageError{errors.New("--listen is empty")}
+			}
 			options.Logger = newLogger(cmd)
 			s, err := shared.start(cmd.Context(), options.Logger)
 			if err != nil {
@@ -45,7 +47,7 @@ On SIGINT or SIGTERM the proxy lets requests finish, then exits.`,
 			}
 			defer func() { err = errors.Join(err, s.Close()) }()
 
-			listener, err := net.Listen("tcp", onLoopback(listen))
+			listener, err := net.Listen("tcp", string(listen))
 			if err != nil {
 				return fmt.Errorf("--listen: %w", err)
 			}
@@ -54,7 +56,7 @@ On SIGINT or SIGTERM the proxy lets requests finish, then exits.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&listen, "listen", "127.0.0.1:8080", "`ADDR` to listen on; 8080 is on loopback, :8080 on every interface")
+	flags.Var(&listen, "listen", "`ADDR` to listen on; 8080 is on loopback, :8080 on every interface")
 	flags.StringVar(&upstream, "upstream", "", "`URL` of the service to guard")
 	flags.StringVar(&options.OriginHeader, "origin-header", "", "`HEADER` that names the caller, for authority rules and limitApp")
 	flags.Var((*networks)(&options.TrustedProxies), "trusted-proxy", "address or `CIDR` of a proxy whose X-Forwarded-For counts (repeats)")
@@ -65,24 +67,3 @@ On SIGINT or SIGTERM the proxy lets requests finish, then exits.`,
 	cobra.CheckErr(errors.Join(cmd.MarkFlagRequired("upstream"), cmd.MarkFlagRequired("rules")))
 	return cmd
 }
-
-// networks is a flag that collects IP addresses and CIDR blocks.
-type networks []netip.Prefix
-
-func (n *networks) Set(list string) error {
-	for text := range strings.SplitSeq(list, ",") {
-		text = strings.TrimSpace(text)
-		prefix, err := netip.ParsePrefix(text)
-		if ip, notIP := netip.ParseAddr(text); notIP == nil {
-			prefix, err = ip.Unmap().Prefix(ip.Unmap().BitLen())
-		}
-		if err != nil {
-			return fmt.Errorf("%q is not an IP address or a block such as 10.0.0.0/8", text)
-		}
-		*n = append(*n, prefix)
-	}
-	return nil
-}
-
-func (n *networks) String() string { return strings.Trim(fmt.Sprint(*n), "[]") }
-func (n *networks) Type() string   { return "networks" }

@@ -110,11 +110,24 @@ func TestProxyRefusesToStart(t *testing.T) {
 		{[]string{"--redis", "", "--namespace", "orders"}, exitUsage, "empty"},
 		{[]string{"--rules", "etdc://127.0.0.1:2379/k"}, exitUsage, "etdc"},
 		{[]string{"--timeout", "0"}, exitUsage, "above 0"},
-		{[]string{"--listen", "127.0.0.1:99999"}, exitFailure, "--listen"},
+		{[]string{"--listen", "127.0.0.1:99999"}, exitUsage, "--listen"},
+		{[]string{"--listen", ""}, exitUsage, "--listen"},
+		{[]string{"--admin", "nonsense"}, exitUsage, "--admin"},
+		{[]string{"more.json"}, exitUsage, "repeat --rules"},
 		{[]string{"--rules", publishedFile(t, `[{"resource": "/a", "count": -1}]`)}, exitFailure, "count"},
 	} {
 		if got := publishRun(t, "", append(good, test.args...)...); got.code != test.code || !strings.Contains(got.stderr, test.says) {
 			t.Errorf("%v: got %+v", test.args, got)
+		}
+	}
+}
+
+func TestMisplacedURLsKeepTheirSecrets(t *testing.T) {
+	for _, url := range []string{"etcd://root:hunter2@127.0.0.1:1/k", `etcd://root:"hunter2@127.0.0.1:1/k`, "consul://127.0.0.1:1/k?token=hunter2"} {
+		for _, args := range [][]string{{url}, {"replay", url}, {"proxy", url}, {"proxy", "--timeout", url}, {"demo", "--admin=" + url}, {"check", "--kind", url, "-"}} {
+			if got := publishRun(t, "", args...); got.code == exitOK || strings.Contains(got.stdout+got.stderr, "hunter2") {
+				t.Errorf("%v: got %+v, want a failure and no secret", args, got)
+			}
 		}
 	}
 }

@@ -78,6 +78,7 @@ func TestPush(t *testing.T) {
 		"a shadow rule":           {publishedFive, shadow, nil, exitFailure, false, "--force"},
 		"another kind":            {publishedFive, breaker, nil, exitFailure, false, "reading them as flow"},
 		"another kind, by flag":   {publishedFive, breaker, []string{"--kind", "degrade"}, exitFailure, false, "reading them as flow"},
+		"over Java's own regex":   {`[{"resource": "/(?!a).*", "regex": true, "count": 5}]`, bundle, nil, exitFailure, false, "--force"},
 		"forced":                  {publishedFive, shadow, []string{"--force"}, exitOK, true, "Java would misread"},
 		"not for Java already":    {bundle, shadow, nil, exitOK, true, "Wrote"},
 	} {

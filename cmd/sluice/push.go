@@ -95,7 +95,7 @@ func (f *pushFlags) push(cmd *cobra.Command, src *datasource.Source, file string
 	case err != nil:
 		return err
 	case revision == "":
-		notef(cmd, "Wrote %s, and someone has already changed it again.", src)
+		notef(cmd, `Wrote %s, but could not read it back. Run "sluice diff" to see what it holds now.`, src)
 	default:
 		fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s, revision %s\n", src, revision)
 	}

@@ -21,6 +21,7 @@ type serviceFlags struct {
 	redis, namespace string
 	sharing          cluster.Options
 	admin            adminFlags
+	binding          []datasource.Option // for each of rules
 }
 
 func (f *serviceFlags) register(cmd *cobra.Command) {
@@ -82,8 +83,8 @@ func (f *serviceFlags) open(ctx context.Context, log *slog.Logger, options ...co
 }
 
 // bind keeps target's rules equal to those of each --rules.
-func (s *service) bind(ctx context.Context, target datasource.Target, options ...datasource.Option) error {
-	options = append([]datasource.Option{datasource.WithLogger(s.log)}, options...)
+func (s *service) bind(ctx context.Context, target datasource.Target) error {
+	options := append([]datasource.Option{datasource.WithLogger(s.log)}, s.flags.binding...)
 	for _, url := range s.flags.rules {
 		src, err := datasource.Open(ctx, url)
 		if err != nil {

@@ -138,7 +138,7 @@ func TestWrongCallsOfStatusAndDashboard(t *testing.T) {
 		"status":                    "at least 1 arg",
 		"status etcd://store/rules": "an admin address is",
 		demo + "--dashboard-writes": "need --dashboard",
-		demo + "--dashboard " + own.URL + " --dashboard-peer dashboard.example": "neither an IP address",
+		demo + "--dashboard " + own.URL + " --dashboard-peer dashboard.example": "not an IP address",
 		demo + "--dashboard " + own.URL + " --dashboard-source flow=other.json": "as in --rules",
 	} {
 		code, _, stderr := inspect(t, "", strings.Fields(call)...)

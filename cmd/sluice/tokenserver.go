@@ -15,7 +15,7 @@ func newTokenServerCommand() *cobra.Command {
 	var (
 		shared  serviceFlags
 		options tokenserver.Options
-		listen  string
+		listen  = listenAddress("127.0.0.1:18730")
 	)
 	cmd := &cobra.Command{
 		Use:   "token-server --redis URL --namespace NAME --rules SOURCE...",
@@ -29,9 +29,9 @@ requests that it has read, then exits.`,
 		Example: `  sluice token-server --redis redis://127.0.0.1:6379 --namespace orders --rules rules.json
   sluice token-server --listen 0.0.0.0:18730 --allow 10.2.0.0/16 \
     --redis redis://redis:6379 --namespace orders --rules nacos://nacos:8848/orders-flow-rules`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			addr, err := net.ResolveTCPAddr("tcp", onLoopback(listen))
+			addr, err := net.ResolveTCPAddr("tcp", string(listen))
 			if err != nil {
 				return usageError{fmt.Errorf("--listen: %w", err)}
 			}
@@ -70,7 +70,7 @@ requests that it has read, then exits.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&listen, "listen", "127.0.0.1:18730", "`ADDR` to listen on; 18730 is on loopback, :18730 on every interface")
+	flags.Var(&listen, "listen", "`ADDR` to listen on; 18730 is on loopback, :18730 on every interface")
 	flags.Var((*networks)(&options.Allow), "allow", "address or `CIDR` of clients that may connect from other machines (repeats)")
 	flags.IntVar(&options.MaxConnections, "max-connections", tokenserver.DefaultMaxConnections, "the most clients at once")
 	// Not the Dashboard's flags: it would see only the cluster rules, and save those as the whole list.

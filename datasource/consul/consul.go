@@ -49,10 +49,11 @@ type Driver struct {
 }
 
 // New returns a driver that uses the program's client. The client does not tell
-// its address, so give that too: it names the source and its last good copy.
+// its address, datacenter, namespace or partition, which name the source and its
+// last good copy, so give the config that it was made from too.
 // Any timeout on its HTTP client should be above 40 seconds.
-func New(client *api.Client, address, key string) (*Driver, error) {
-	d, err := newDriver(driver.Address{Scheme: "consul", Hosts: []string{hostOf(address)}, Key: key})
+func New(client *api.Client, config *api.Config, key string) (*Driver, error) {
+	d, err := newDriver([]string{hostOf(config.Address)}, config, key)
 	if err != nil {
 		return nil, err
 	}
@@ -60,16 +61,19 @@ func New(client *api.Client, address, key string) (*Driver, error) {
 	return d, nil
 }
 
-func newDriver(addr driver.Address) (*Driver, error) {
+func newDriver(hosts []string, config *api.Config, key string) (*Driver, error) {
 	// Consul reads a key with a leading slash as one without, and redirects other
 	// unclean paths, which would turn a write into a read.
-	addr.Key = strings.TrimLeft(addr.Key, "/")
-	if addr.Key == "" || path.Clean("/"+addr.Key) != "/"+addr.Key {
-		return nil, fmt.Errorf(`key %q must not be empty, end in "/" or hold "//", "/./" or "/../"`, addr.Key)
+	key = strings.TrimLeft(key, "/")
+	if key == "" || path.Clean("/"+key) != "/"+key {
+		return nil, fmt.Errorf(`key %q must not be empty, end in "/" or hold "//", "/./" or "/../"`, key)
 	}
+	addr := driver.Address{Scheme: "consul", Hosts: hosts, Key: key, Params: map[string]string{
+		"datacenter": config.Datacenter, "namespace": config.Namespace, "partition": config.Partition,
+	}}
 	return &Driver{
 		name:    addr.Name("datacenter", "namespace", "partition"),
-		key:     addr.Key,
+		key:     key,
 		token:   func() (string, error) { return "", nil },
 		release: func() {},
 	}, nil
@@ -214,7 +218,10 @@ func (d *Driver) checkAndSet(ctx context.Context, op operation, data []byte, ifR
 }
 
 func classify(err error) error {
-	reply, _ := errors.AsType[api.StatusError](err)
+	reply, ok := errors.AsType[api.StatusError](err)
+	if ok { // the body may be a proxy's whole error page
+		err = fmt.Errorf("the server says %d %.300q", reply.Code, reply.Body)
+	}
 	switch reply.Code {
 	case http.StatusUnauthorized, http.StatusForbidden:
 		return fmt.Errorf("%w: %w", driver.ErrDenied, err)

@@ -17,7 +17,7 @@ func ExampleNew() {
 		log.Fatal(err)
 	}
 
-	key, err := consul.New(client, config.Address, "orders/flow")
+	key, err := consul.New(client, config, "orders/flow")
 	if err != nil {
 		log.Fatal(err)
 	}

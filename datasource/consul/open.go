@@ -40,9 +40,8 @@ func open(_ context.Context, addr driver.Address) (driver.Driver, error) {
 	config.Datacenter = addr.Params["datacenter"]
 	config.Namespace = cmp.Or(addr.Params["namespace"], config.Namespace)
 	config.Partition = cmp.Or(addr.Params["partition"], config.Partition)
-	addr.Params["namespace"], addr.Params["partition"] = config.Namespace, config.Partition
 
-	d, err := newDriver(addr)
+	d, err := newDriver(addr.Hosts, config, addr.Key)
 	if err != nil {
 		return nil, err
 	}
@@ -90,12 +89,17 @@ func (d *Driver) setCredentials(addr driver.Address, config *api.Config) error {
 		file = cmp.Or(file, config.TokenFile)
 		d.token = func() (string, error) {
 			text, err := os.ReadFile(file)
-			if err != nil {
-				return "", fmt.Errorf("%w: token file: %w", driver.ErrDenied, err)
+			token := strings.TrimSpace(string(text))
+			if token == "" {
+				return "", fmt.Errorf("%w: token file: %w", driver.ErrDenied, cmp.Or(err, errors.New("it is empty")))
 			}
-			return strings.TrimSpace(string(text)), nil
+			return token, nil
 		}
+	default:
+		return nil
 	}
+	// Without a token of its own, the client fails to start if the variable's file is missing.
+	config.Token, config.TokenFile = "replaced in each request", ""
 	return nil
 }
 

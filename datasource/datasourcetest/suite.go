@@ -174,6 +174,9 @@ func deletion(t fixture) {
 	}
 	t.seed(Limit(1))
 	f := t.follow()
+	// Bind does not wait for a slow watch, and only a deletion seen under one counts.
+	first := f.Status().CheckedAt
+	f.Await("a second read", func(s datasource.Status) bool { return s.CheckedAt.After(first) })
 	t.must(t.key.Delete())
 	f.AwaitHealth(datasource.Missing)
 	t.must(t.key.Put(Limit(2)))

@@ -27,6 +27,7 @@ var (
 	hostPattern = regexp.MustCompile(`^(?:[\pL\pN_.-]+|\[[0-9A-Za-z:.%]+\])(?::([0-9]+))?$`)
 	paramName   = regexp.MustCompile(`^[A-Za-z][A-Za-z_-]{0,30}$`)
 	strayParam  = regexp.MustCompile(`&[A-Za-z_-]+=`)
+	pathParam   = regexp.MustCompile(`\?[A-Za-z_-]+=`)
 	// A secret after the wrong separator would become part of a key or a value, which are shown.
 	straySecret = regexp.MustCompile(`(?i)[,;#/\s](?:token|password|secret)=`)
 	// A mistyped URL must not become a file name, which a write would create and errors would show.
@@ -60,6 +61,9 @@ func parsePath(text string) (Address, error) {
 	addr := Address{Scheme: "file", Key: text, Params: map[string]string{}}
 	if path, kind, found := strings.Cut(text, "?kind="); found {
 		addr.Key, addr.Params["kind"] = path, kind
+	}
+	if pathParam.MatchString(addr.Key) {
+		return Address{}, errors.New(`a file takes only the parameter "?kind="`)
 	}
 	if addr.Key == "" {
 		return Address{}, errors.New("the source is empty; give a file's path or a URL")

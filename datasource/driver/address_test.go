@@ -65,12 +65,13 @@ func TestMistypedURLsKeepTheirSecrets(t *testing.T) {
 		"consul://h/k/token=hunter2":              `"?"`,
 		"consul://h/k?kind=flow,token=hunter2":    `"&"`,
 		"consul://h/k?datacenter=a token=hunter2": `"&"`,
-		"etcd:k":               "scheme",
-		"etcd:/h/k":            "scheme",
-		"Nacos//h/k":           "scheme",
-		"127.0.0.1:2379/k":     "scheme",
-		"a:1,[::1]:2/k":        "scheme",
-		"file://u:hunter2@h/k": "credentials",
+		"rules.json?knd=flow":                     "?kind=",
+		"etcd:k":                                  "scheme",
+		"etcd:/h/k":                               "scheme",
+		"Nacos//h/k":                              "scheme",
+		"127.0.0.1:2379/k":                        "scheme",
+		"a:1,[::1]:2/k":                           "scheme",
+		"file://u:hunter2@h/k":                    "credentials",
 	} {
 		_, err := driver.ParseAddress(text)
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {

@@ -1,6 +1,7 @@
 package file_test
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -18,8 +19,10 @@ func TestDriverSuite(t *testing.T) {
 	datasourcetest.Run(t, func(t *testing.T) datasourcetest.Key {
 		path := filepath.Join(t.TempDir(), "rules.json")
 		return datasourcetest.Key{
-			Open:   func() (*datasource.Source, error) { return datasource.Open(t.Context(), path) },
-			Put:    func(data []byte) error { return os.WriteFile(path, data, 0o600) },
+			Open: func() (*datasource.Source, error) { return datasource.Open(t.Context(), path) },
+			Put: func(data []byte) error {
+				return errors.Join(os.WriteFile(path+".new", data, 0o600), os.Rename(path+".new", path))
+			},
 			Delete: func() error { return os.Remove(path) },
 		}
 	})

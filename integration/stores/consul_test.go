@@ -208,7 +208,7 @@ func consulForeign404(t *site) {
 
 func consulSuppliedClient(t *site) {
 	client := t.consul()
-	d, err := consul.New(client, t.server.URL(), t.name)
+	d, err := consul.New(client, &api.Config{Address: t.server.URL()}, t.name)
 	t.must(err)
 	t.followsAndLeavesOpen(datasource.New(d), func() error {
 		_, _, err := client.KV().Get(t.name, nil)

@@ -187,7 +187,7 @@ func lostReply(t *site) {
 	t.must(err)
 
 	// The reply is held back until the write has landed, and then lost.
-	link.Delay(1500 * time.Millisecond)
+	link.Delay(time.Second)
 	var revision string
 	done := make(chan error)
 	go func() {
