@@ -99,7 +99,10 @@ func (g *Guard[C]) appendResources(resources []string, c C, r *http.Request, rou
 		if name != "" && g.options.Naming != JavaNames {
 			name = r.Method + ":" + name
 		}
-		resources = append(resources, name)
+		// Other readings may hold a session's ID, which must stay out of the figures.
+		if len(resources) == 0 || g.engine.AddsRules(name, resources) {
+			resources = append(resources, name)
+		}
 	}
 	if len(resources) == 0 {
 		return nil // exempt

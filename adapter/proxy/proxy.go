@@ -16,6 +16,7 @@ import (
 	"net/http/httputil"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -51,7 +52,7 @@ type Options struct {
 	RewriteHost bool
 	// Timeout is the longest wait for the upstream's headers, for more of a
 	// request's body, or for either side to take a write. A rule's timeoutMs
-	// bounds the whole exchange as well.
+	// bounds the whole exchange as well, less its waits for the client.
 	Timeout time.Duration
 	// Grace is how long [Proxy.Serve] lets requests finish once it is told to stop.
 	Grace time.Duration
@@ -134,37 +135,34 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "Bad Request", http.StatusBadRequest)
 		return
 	}
+	r.URL.RawPath = unescaped.ReplaceAllStringFunc(r.URL.RawPath, url.PathEscape)
 	p.guard.Serve(r, w, r, adapter.ByPath, func(visit adapter.Visit) int {
 		ctx := visit.Context
-		var deadline *time.Timer
 		if visit.Timeout > 0 {
 			var cancel context.CancelCauseFunc
 			ctx, cancel = context.WithCancelCause(ctx)
 			defer cancel(nil)
-			deadline = time.AfterFunc(visit.Timeout, func() { cancel(context.DeadlineExceeded) })
-			defer deadline.Stop()
+			x.allowance = newAllowance(visit.Timeout, func() { cancel(context.DeadlineExceeded) })
+			defer x.allowance.pause()
 		}
 		out := r.WithContext(ctx)
-		if visit.Upgraded != nil {
-			x.OnHijack = upgraded(visit, deadline)
+		if upgraded := visit.Upgraded; upgraded != nil {
+			x.OnHijack = func() { // a WebSocket is free of the limits of its handshake
+				x.allowance.pause()
+				upgraded()
+			}
 		}
 		if x.upload != nil {
-			out.Body = x.upload
+			out.Body, x.upload.allowance = x.upload, x.allowance
 		}
 		p.reverse.ServeHTTP(x, out)
 		return x.Status()
 	})
 }
 
-// upgraded returns what frees a WebSocket from the limits of its handshake.
-func upgraded(visit adapter.Visit, deadline *time.Timer) func() {
-	return func() {
-		if deadline != nil {
-			deadline.Stop()
-		}
-		visit.Upgraded()
-	}
-}
+// unescaped matches what a path may not hold. Given any, net/url would spell the
+// whole path anew, and turn %2F into a slash.
+var unescaped = regexp.MustCompile(`[^-\w.~!$&'()*+,;=:@\[\]%/]+`)
 
 // canForward rules out tunnels, targets that are no path, and what the transport
 // would refuse to send, for which the upstream would get the blame.
@@ -182,7 +180,21 @@ func canForward(r *http.Request) bool {
 // An exchange is one request on its way through.
 type exchange struct {
 	respond.Writer
-	upload *upload // nil if there is no body
+	upload    *upload // nil if there is no body
+	allowance *allowance
+}
+
+func (x *exchange) Write(data []byte) (int, error) {
+	x.allowance.pause()
+	defer x.allowance.resume()
+	return x.Writer.Write(data)
+}
+
+// FlushError serves [http.ResponseController].
+func (x *exchange) FlushError() error {
+	x.allowance.pause()
+	defer x.allowance.resume()
+	return x.Writer.FlushError()
 }
 
 func (p *Proxy) rewrite(r *httputil.ProxyRequest) {

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -148,6 +150,47 @@ func TestRuleTimeout(t *testing.T) {
 	engine := adaptertest.NewEngine(t, rules)
 	start(t, engine, proxy.Options{}, staySilent).Want(http.StatusGatewayTimeout, "/a")
 	engine.Ended("/a", 1, 1)
+}
+
+func TestSlowClientsDoNotRunOutARuleTimeout(t *testing.T) {
+	t.Parallel()
+	const timeout, size = 2 * time.Second, 32 << 20 // more than sockets hold
+	rules := adaptertest.Breaker("/a")
+	rules.Degrade[0].Timeout = timeout
+	engine := adaptertest.NewEngine(t, rules)
+	f := start(t, engine, proxy.Options{}, func(w http.ResponseWriter, r *http.Request) {
+		if _, _ = io.Copy(io.Discard, r.Body); r.Method == http.MethodGet {
+			_, _ = w.Write(make([]byte, size))
+		}
+	})
+	upload := f.send(t, "POST /a HTTP/1.1\r\nHost: h\r\nContent-Length: 2\r\n\r\nx")
+	download := f.send(t, "GET /a HTTP/1.0\r\n\r\n")
+	time.Sleep(timeout * 5 / 4)
+	adaptertest.Must(io.WriteString(upload, "x"))
+	adaptertest.Equal(t, "slow upload", statusLine(upload), "HTTP/1.1 200 OK")
+	adaptertest.Equal(t, "slow download is whole", adaptertest.Must(io.Copy(io.Discard, download)) > size, true)
+	engine.Ended("/a", 2, 0)
+}
+
+func TestEscapesSurviveBesideCharactersThatNeedThem(t *testing.T) {
+	f := start(t, adaptertest.NewEngine(t, core.Rules{}), proxy.Options{}, repeatTarget)
+	reply := adaptertest.Must(io.ReadAll(f.send(t, "GET /a%2Fb/x|é(1) HTTP/1.0\r\n\r\n")))
+	_, target, _ := strings.Cut(string(reply), "\r\n\r\n")
+	adaptertest.Equal(t, "what the upstream got", target, "/a%2Fb/x%7C%C3%A9(1)")
+}
+
+func TestOtherReadingsOfAPathAreEnteredOnlyForTheirRules(t *testing.T) {
+	engine := adaptertest.NewEngine(t, core.Rules{Flow: []core.FlowRule{
+		{Resource: "/cart.*", Regex: true, Count: 9},
+		{Resource: "/admin/.*", Regex: true},
+	}})
+	f := start(t, engine, proxy.Options{}, repeatTarget)
+	for _, path := range []string{"/cart;jsessionid=SECRET", "/cart/", "/orders;jsessionid=SECRET"} {
+		f.Want(http.StatusOK, path)
+	}
+	names := slices.Sorted(maps.Keys(maps.Collect(engine.Resources())))
+	adaptertest.Equal(t, "resources", strings.Join(names, " "), "/cart /orders")
+	f.Want(http.StatusTooManyRequests, "/admin/..;/cart")
 }
 
 func TestClientFaultsAreNoFailures(t *testing.T) {

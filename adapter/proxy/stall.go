@@ -51,18 +51,28 @@ func (l impatientListener) Accept() (net.Conn, error) { return l.proxy.impatient
 // An upload is a request's body. It fails when the client stalls.
 type upload struct {
 	io.ReadCloser
-	patience time.Duration
-	broken   atomic.Bool // by the client
+	patience  time.Duration
+	allowance *allowance
+	broken    atomic.Bool // by the client
+	ended     bool
 
 	mu     sync.Mutex
 	client *http.ResponseController // nil once the deadline is no longer ours to set
 }
 
 func (u *upload) Read(data []byte) (int, error) {
+	// The transport reads once more after the last byte. If the response has begun
+	// the server has closed the body, and its error would cut that response off.
+	if u.ended {
+		return 0, io.EOF
+	}
+	u.allowance.pause()
+	defer u.allowance.resume()
 	u.extend()
 	n, err := u.ReadCloser.Read(data)
 	if err != nil {
-		u.broken.Store(!errors.Is(err, io.EOF))
+		u.ended = errors.Is(err, io.EOF)
+		u.broken.Store(!u.ended)
 		u.finish()
 	}
 	return n, err

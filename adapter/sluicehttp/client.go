@@ -204,7 +204,7 @@ func (b *body) Read(data []byte) (int, error) {
 }
 
 func (b *body) Close() error {
-	b.call.Count(nil) // first, since closing fails a read that is under way
+	b.call.Count(b.call.Context.Err()) // first, since closing fails a read that is under way
 	defer b.end(nil)
 	return b.ReadCloser.Close()
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -203,4 +204,18 @@ func TestClientHooks(t *testing.T) {
 	}
 	_, err := upload.Write(nil)
 	adaptertest.Equal(t, "writing a refused request's body", err, io.ErrClosedPipe)
+}
+
+func TestCancelledProbeDoesNotCloseABreaker(t *testing.T) {
+	c := newCaller(t, adaptertest.Breaker, nil)
+	for range 2 {
+		_, _ = c.get(t.Context(), "/broken")
+	}
+	c.Advance(10 * time.Second)
+	ctx, cancel := context.WithCancel(t.Context())
+	probe := adaptertest.Must(c.open(ctx, "/stream"))
+	cancel()
+	probe.Body.Close()
+	breakers := slices.Collect(c.Breakers())
+	adaptertest.Equal(t, "closed", breakers[0].State == core.BreakerClosed, false)
 }

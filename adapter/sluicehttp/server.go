@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"net/http"
 	"net/url"
+	"reflect"
 	"strings"
 
 	"github.com/sluice/sluice/adapter"
@@ -53,6 +54,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	found, pattern := lookUp(h.next, r)
 	route := pathOf(pattern)
 	switch {
+	case isMuxRedirect(h.next, r, found):
+		route = "" // its pattern is that of the request to follow
 	case found != nil && h.hooks:
 		setPathValues(r, route)
 	case found == nil:
@@ -87,6 +90,18 @@ func lookUp(h http.Handler, r *http.Request) (found http.Handler, pattern string
 		found, pattern = mux.Handler(r)
 	}
 	return found, pattern
+}
+
+var redirectType = reflect.TypeOf(http.RedirectHandler("", 0))
+
+// isMuxRedirect reports whether found sends the client to a path's proper spelling.
+// The mux makes such a handler afresh each time, unlike a registered redirect.
+func isMuxRedirect(h http.Handler, r *http.Request, found http.Handler) bool {
+	if reflect.TypeOf(found) != redirectType {
+		return false
+	}
+	again, _ := lookUp(h, r)
+	return again != found
 }
 
 // pathOf strips a pattern of its method and host.

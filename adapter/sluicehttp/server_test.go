@@ -140,3 +140,16 @@ func TestAllocations(t *testing.T) {
 		t.Errorf("a passing request makes %v more allocations, want at most 4", extra)
 	}
 }
+
+func TestOnlyRegisteredRedirectsAreCallsOfTheirRoute(t *testing.T) {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/dir/", describe)
+	mux.Handle("/old", http.RedirectHandler("/dir/", http.StatusFound))
+	c := serve(t, sluicehttp.Handler(adaptertest.NewEngine(t, adaptertest.Limit(1, "/dir/", "/old")).Engine, mux, nil))
+	c.Want(http.StatusTemporaryRedirect, "/dir")
+	c.Want(http.StatusTemporaryRedirect, "/x/../dir/")
+	c.Want(http.StatusOK, "/dir/")
+	c.Want(http.StatusTooManyRequests, "/dir/")
+	c.Want(http.StatusFound, "/old")
+	c.Want(http.StatusTooManyRequests, "/old")
+}

@@ -14,7 +14,7 @@ import (
 	"github.com/sluice/sluice/datasource"
 )
 
-var errStaleList = errors.New("the Dashboard's list is out of date, and saving it would drop rules; reload the page and edit again")
+var errStaleList = errors.New("the Dashboard's list is out of date, and saving it could lose rules; reload the page and edit again")
 
 // A kindEditor takes the Dashboard's edits of one kind of rule.
 //
@@ -91,10 +91,15 @@ func (e *kindEditor[R]) save(ctx context.Context, engine *core.Engine, source *d
 		}
 	}
 	kept, edits := e.compareLocked(posted)
-	// A rule added from the resource tree comes alone if the Dashboard has not
-	// listed the others, or has since listed another machine and forgotten them.
-	if len(posted) == 1 && len(kept) == 0 && (len(edits) > 1 || !e.asked) {
+	switch alone := len(posted) == 1 && len(kept) == 0; {
+	case !e.asked && alone && len(edits) == 1 && edits[0].old != nil:
+		return nil, errStaleList // an edit of the only rule, or a second one beside it
+	case alone && (len(edits) > 1 || !e.asked):
+		// A rule added from the resource tree comes alone if the Dashboard has not
+		// listed the others, or has since listed another machine and forgotten them.
 		edits = []edit[R]{{posted: &posted[0]}}
+	case !e.asked && len(edits) > 1:
+		return nil, errStaleList // only one is the user's; the rest would undo what others published
 	}
 	if err := e.checkLocked(edits); err != nil || len(edits) == 0 {
 		return nil, err

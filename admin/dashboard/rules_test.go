@@ -136,7 +136,7 @@ func TestAddAndDelete(t *testing.T) {
 
 func TestARuleAddedWithoutAListingDeletesNothing(t *testing.T) {
 	page := openRules(t, core.KindFlow, `[{"resource":"a","count":1}]`)
-	require.Equal(t, "success", page.save(rule{"resource": "a", "count": 2}), "never listed")
+	require.Equal(t, "success", page.save(rule{"resource": "z", "count": 2}), "never listed")
 	require.Len(t, page.stored(), 2)
 
 	page.list()
@@ -144,6 +144,21 @@ func TestARuleAddedWithoutAListingDeletesNothing(t *testing.T) {
 	require.Equal(t, "success", page.save(third), "listed, and forgotten")
 	require.Equal(t, "success", page.save(third, fourth))
 	assert.Len(t, page.stored(), 4)
+}
+
+func TestAListFromBeforeARestartUndoesNothing(t *testing.T) {
+	const only, pair = `[{"resource":"a","count":999}]`, `[{"resource":"a","count":999},{"resource":"b","count":10}]`
+	for document, posted := range map[string][]rule{
+		only: {{"resource": "a", "count": 10}},
+		pair: {{"resource": "a", "count": 10}, {"resource": "b", "count": 20}},
+	} {
+		page := openRules(t, core.KindFlow, document)
+		assert.Contains(t, page.save(posted...), "reload the page")
+		assert.Equal(t, document, page.file.Read())
+	}
+
+	page := openRules(t, core.KindFlow, pair)
+	assert.Equal(t, "success", page.save(rule{"resource": "a", "count": 999}, rule{"resource": "b", "count": 20}))
 }
 
 func TestAnEditKeepsWhatOthersPublishedMeanwhile(t *testing.T) {
@@ -171,7 +186,7 @@ func TestRefusedEditsChangeNothing(t *testing.T) {
 		"does not write to":    func(r []rule) []rule { return r[1:] },
 		"does not show":        func(r []rule) []rule { r[1]["count"] = 9; return r },
 		"out of date":          func(r []rule) []rule { r[3]["resource"] = "new"; return r },
-		"would drop rules":     func(r []rule) []rule { return r[:2] },
+		"could lose rules":     func(r []rule) []rule { return r[:2] },
 		"reload the page and ": func([]rule) []rule { return nil },
 	} {
 		page := openRules(t, core.KindFlow, document)
