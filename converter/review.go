@@ -198,6 +198,8 @@ func (d *decoder) reviewBucket(count float64, behavior core.Behavior, burst int6
 		d.doubtField("Behavior", "acts as 0, since this kind has no warm-up", "use 0 to reject or 2 to queue")
 	case behavior == core.Queue && burst > 0:
 		d.doubtField("Burst", "has no effect in a queueing rule", "remove it, or reject instead")
+	case count > 0 && count < 1 && burst > 0:
+		d.doubtField("Burst", "has no effect with a count below 1", "use a whole count, over a longer period")
 	case behavior == core.Queue && wait == 0 && !d.rule.golang:
 		d.doubtField("MaxQueueingTime", "is 0, so no call can queue", "set it")
 	}
@@ -207,10 +209,17 @@ func (d *decoder) reviewParam(r *core.ParamFlowRule) {
 	d.reviewResource(r.Resource, r.Regex)
 	d.reviewLimit(r.Count, r.Grade, r.Behavior, r.ClusterMode)
 	d.reviewUnusedCallers()
-	if r.Grade == core.Rate {
+	switch {
+	case r.Grade == core.Rate && r.ClusterMode:
+		d.reviewShared("Behavior", r.Behavior != core.Reject)
+		d.reviewShared("Burst", r.Burst > 0)
+		if r.Duration != time.Second {
+			d.doubtField("Duration", "has no effect on a shared limit, whose count is for each second",
+				`give the count for a second, and the period as "windowIntervalMs"`)
+		}
+	case r.Grade == core.Rate:
 		d.reviewBucket(r.Count, r.Behavior, r.Burst, r.MaxQueueingTime)
-		d.reviewShared("Behavior", r.ClusterMode && r.Behavior == core.Queue)
-	} else if d.rule.golang && d.rule.find(metricType.key) == nil {
+	case d.rule.golang && d.rule.find(metricType.key) == nil:
 		d.doubtField("Grade", "is absent, so calls in flight are limited, not their rate", "add it")
 	}
 	if len(r.Exceptions) < 2 {

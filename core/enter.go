@@ -37,11 +37,7 @@ func (res *resource) enter(entry *Entry, inherited *scope, options []CallOption)
 	if err := c.apply(options); err != nil {
 		return err
 	}
-	if entry.web = c.web; c.web {
-		if p := res.currentPlan(); p.webEntrance != "" && !p.entrances[c.entrance] {
-			c.entrance, entry.standIn = p.webEntrance, true
-		}
-	}
+	entry.web = c.web
 	c.findBranches()
 	if len(c.engine.checks) > 0 {
 		if err := c.runChecks(options); err != nil {
@@ -65,6 +61,7 @@ const (
 	ofResource
 	ofOrigin
 	ofEntrance
+	ofWeb // the entrance that stands for every HTTP request
 	counters
 )
 
@@ -79,6 +76,7 @@ type call struct {
 
 	res          *resource
 	from, via    *branch // the origin's and the entrance's
+	viaWeb       *branch // only if a rule reads it
 	holds        [counters]meter.Hold
 	locked, sure bool // whether the holds are taken, and must be exact
 	err          error
@@ -152,7 +150,7 @@ func (c *call) decide(p *plan, options []CallOption) error {
 			continue
 		}
 		var result outcome
-		if s.plainRate >= 0 {
+		if s.plainRate > 0 {
 			s.rule.noteMatch()
 			result = outcome(c.holds[s.counter].Rate(c.n, s.plainRate))
 		} else {
@@ -261,9 +259,22 @@ func (c *call) admit(p *plan, entry *Entry) {
 			h.Pass(c.now, c.n)
 		}
 	}
-	if c.extra != nil && len(c.extra.held) > 0 {
-		c.res.held.Take(c.extra.held)
+	if c.viaWeb != nil {
+		c.needExtra().viaWeb = c.viaWeb
+	}
+	if c.extra != nil {
+		c.countExtra()
 	}
 	entry.from, entry.via, entry.n, entry.inbound = c.from, c.via, int32(c.n), c.inbound
 	entry.issue(c.res, c.holds[ofResource], p.timesAll || c.inbound && p.timesInbound)
+}
+
+func (c *call) countExtra() {
+	if len(c.extra.held) > 0 {
+		c.res.held.Take(c.extra.held)
+	}
+	for _, shadow := range c.extra.shadows {
+		exact, _ := c.holdFor(shadow.step).Exact() // the step made all holds exact
+		exact.Window(c.now, shadow.period, shadow.step.rule.id).Add(c.now, c.n)
+	}
 }

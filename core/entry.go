@@ -22,7 +22,6 @@ type Entry struct {
 	n         int32
 	inbound   bool
 	web       bool  // it is an HTTP request, or is made inside one
-	standIn   bool  // via is not its own entrance, but one that stands for all requests
 	standsFor uint8 // how many calls its response time represents; 0 if it is not timed
 }
 
@@ -61,11 +60,7 @@ func (e Entry) Context() context.Context {
 	if e.from != nil {
 		s.origin = e.from.name
 	}
-	if e.standIn {
-		if outer, ok := e.ctx.Value(scopeKey{}).(*scope); ok {
-			s.entrance = outer.entrance
-		}
-	} else if e.via != nil {
+	if e.via != nil {
 		s.entrance = e.via.name
 	}
 	return s
@@ -111,6 +106,9 @@ func (e *Entry) end(err error, abandoned bool) {
 	} else if res.unnamed != nil {
 		exit(res.unnamed, now, done)
 	}
+	if e.extra != nil && e.extra.viaWeb != nil {
+		exit(&e.extra.viaWeb.meter, now, done)
+	}
 	h.Unlock()
 	if e.inbound {
 		exit(res.engine.inbound, now, done)
@@ -139,10 +137,12 @@ func exit(m *meter.Meter, now int64, done meter.Exit) {
 // extra is the state that few calls need. It is pooled, and belongs to the call
 // until its first ending.
 type extra struct {
-	values []Value  // room for the values that a cluster rule is asked about
-	slots  []uint64 // the argument positions that held covers
-	held   []uint64 // the hot values in flight
-	probes []probe
+	values  []Value  // room for the values that a cluster rule is asked about
+	slots   []uint64 // the argument positions that held covers
+	held    []uint64 // the hot values in flight
+	probes  []probe
+	shadows []shadowWindow // to count the call in if it is admitted
+	viaWeb  *branch
 }
 
 var extras = sync.Pool{New: func() any { return new(extra) }}
@@ -157,7 +157,8 @@ func (c *call) needExtra() *extra {
 func (x *extra) release() {
 	clear(x.values)
 	clear(x.probes)
-	*x = extra{values: x.values[:0], slots: x.slots[:0], held: x.held[:0], probes: x.probes[:0]}
+	clear(x.shadows)
+	*x = extra{values: x.values[:0], slots: x.slots[:0], held: x.held[:0], probes: x.probes[:0], shadows: x.shadows[:0]}
 	extras.Put(x)
 }
 

@@ -12,6 +12,9 @@ import (
 // String explains the rule in a plain sentence.
 func (r FlowRule) String() string {
 	r = r.WithDefaults()
+	if r.ClusterMode && r.Grade == Rate { // a shared limit ignores these
+		r.LimitApp, r.Strategy, r.Behavior, r.Memory = AllCallers, Direct, Reject, MemoryLimit{}
+	}
 	limit := describeLimit(r.Count, r.Grade, r.StatInterval)
 	if m := r.Memory; m != (MemoryLimit{}) {
 		limit = fmt.Sprintf("from %d down to %s, as memory grows from %d to %d bytes", m.LowUsageCount,
@@ -84,6 +87,11 @@ func (r DegradeRule) String() string {
 // String explains the rule in a plain sentence.
 func (r ParamFlowRule) String() string {
 	r = r.WithDefaults()
+	if r.ClusterMode && r.Grade == Rate { // a shared limit ignores these
+		r.Duration, r.Burst, r.Behavior = time.Second, 0, Reject
+	} else {
+		r.Count = wholeAboveOne(r.Count)
+	}
 	argument := "argument " + strconv.Itoa(r.ParamIdx)
 	if r.ParamIdx == -1 {
 		argument = "the last argument"
@@ -95,11 +103,11 @@ func (r ParamFlowRule) String() string {
 	}
 
 	s := describeResource(r.Resource, r.Regex) + " admits " +
-		describeLimit(wholeAboveOne(r.Count), r.Grade, r.Duration) + " for each value of " + argument
+		describeLimit(r.Count, r.Grade, r.Duration) + " for each value of " + argument
 	if r.ClusterMode {
 		s += r.Cluster.describe(r.Grade)
 	}
-	s += describeBucket(r.Grade, r.Behavior, r.Burst, r.MaxQueueingTime)
+	s += describeBucket(r.Count, r.Grade, r.Behavior, r.Burst, r.MaxQueueingTime)
 	if len(r.Exceptions) > 0 {
 		s += ", but " + listOf(r.Exceptions, "and", func(e ParamException) string {
 			value := e.Value.String()
@@ -177,21 +185,24 @@ func (r GatewayFlowRule) String() string {
 	if r.Param.Pattern != "" {
 		s += " that " + r.Param.Match.describe(r.Param.Pattern)
 	}
-	return s + describeBucket(r.Grade, r.Behavior, r.Burst, r.MaxQueueingTime) + r.Mode.describe()
+	return s + describeBucket(r.Count, r.Grade, r.Behavior, r.Burst, r.MaxQueueingTime) + r.Mode.describe()
 }
 
 // String explains the group in a plain sentence.
 func (r APIGroup) String() string {
-	s := "API group " + quote(r.Name)
+	s, mode := "API group "+quote(r.Name), r.Mode.describe()
+	if r.Mode == Shadow {
+		mode = " (shadow: no request enters it)"
+	}
 	if len(r.Paths) == 0 {
-		return s + " holds no path" + r.Mode.describe()
+		return s + " holds no path" + mode
 	}
 	return s + " holds each path that " + listOf(r.Paths, "or", func(p PathPattern) string {
 		if p.Match == MatchPrefix && strings.ContainsAny(p.Pattern, "*?{") {
 			return "fits " + quote(p.Pattern)
 		}
 		return p.Match.describe(p.Pattern)
-	}) + r.Mode.describe()
+	}) + mode
 }
 
 func (m Mode) describe() string {
@@ -254,11 +265,11 @@ func describeLimit(count float64, grade Measure, period time.Duration) string {
 }
 
 // describeBucket tells how a hot-parameter or gateway rule spends its rate.
-func describeBucket(grade Measure, behavior Behavior, burst int64, wait time.Duration) string {
+func describeBucket(count float64, grade Measure, behavior Behavior, burst int64, wait time.Duration) string {
 	switch {
 	case grade == Rate && behavior == Queue:
 		return describeQueue(wait)
-	case grade == Rate && burst > 0:
+	case grade == Rate && burst > 0 && count >= 1:
 		return fmt.Sprintf(", with bursts of %d more", burst)
 	default:
 		return ""

@@ -190,3 +190,24 @@ func TestShedding(t *testing.T) {
 		r.want("system", "a", core.Inbound())
 	}
 }
+
+func TestShadowRulesCountOnlyCallsThatGoAhead(t *testing.T) {
+	r := newRig(t, flows(
+		core.FlowRule{Resource: "a", LimitApp: "x", Count: 10, Mode: core.Shadow},
+		core.FlowRule{Resource: "a", Count: 5},
+	))
+	equal(t, "passed", r.passes(100, "a", core.WithOrigin("x")), 5)
+	equal(t, "reported", r.Rules()[0].Blocked, 0)
+}
+
+func TestNoWarmUpBelowACallASecond(t *testing.T) {
+	r := newRig(t, flows(core.FlowRule{Resource: "a", Count: 30, StatInterval: time.Minute, Behavior: core.WarmUp}))
+	equal(t, "passed", r.passes(100, "a"), 30)
+}
+
+func TestWeightlessCalls(t *testing.T) {
+	r := newRig(t, flows(core.FlowRule{Resource: "closed"}, core.FlowRule{Resource: "rare", Count: 0.1}))
+	r.want("flow", "closed", core.WithCount(0))
+	r.want("pass", "rare", core.WithCount(0))
+	r.want("pass flow", "rare")
+}

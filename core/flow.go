@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -20,8 +21,10 @@ func (r *FlowRule) queues() bool {
 	return r.Grade == Rate && (r.Behavior == Queue || r.Behavior == WarmUpQueue)
 }
 
+// warmsUp is false below a call a second, since only the last second's calls warm a resource.
 func (r *FlowRule) warmsUp() bool {
-	return r.Grade == Rate && (r.Behavior == WarmUp || r.Behavior == WarmUpQueue) && r.fullCount() >= 1
+	return r.Grade == Rate && (r.Behavior == WarmUp || r.Behavior == WarmUpQueue) &&
+		r.fullCount() >= max(1, r.StatInterval.Seconds())
 }
 
 // relatesAway reports whether the rule measures a resource other than its own.
@@ -32,6 +35,8 @@ func (r *FlowRule) relatesAway(resource string) bool {
 func (s *step) prepareFlow(resource string) {
 	r := s.rule.flow
 	switch {
+	case r.Strategy == Chain && isWebEntrance(r.RefResource):
+		s.counter = ofWeb
 	case r.Strategy == Chain:
 		s.counter = ofEntrance
 	case r.Strategy == Direct && r.LimitApp != AllCallers:
@@ -50,14 +55,9 @@ func (s *step) prepareFlow(resource string) {
 }
 
 func (c *call) checkFlow(s *step) outcome {
-	r, h := s.rule.flow, c.holds[s.counter]
-	if r.Strategy == Chain {
-		if c.entrance != r.RefResource && (c.entrance != "" || r.RefResource != DefaultEntrance) {
-			return passed
-		}
-		if !h.Held() {
-			h = c.holds[ofResource] // it has had no entrance but the default
-		}
+	r := s.rule.flow
+	if r.Strategy == Chain && cmp.Or(c.entrance, DefaultEntrance) != r.RefResource && (s.counter != ofWeb || !c.web) {
+		return passed
 	}
 	s.rule.noteMatch()
 	var (
@@ -67,7 +67,7 @@ func (c *call) checkFlow(s *step) outcome {
 	if r.relatesAway(c.res.name) {
 		result, wait = c.limitRelated(s)
 	} else {
-		result, wait = c.limitFlow(s, h)
+		result, wait = c.limitFlow(s, c.holdFor(s))
 	}
 	if result != passed {
 		return result
@@ -143,9 +143,16 @@ func (c *call) limitRate(s *step, h meter.Hold, count float64, period time.Durat
 		ok = w.Passed()+c.n <= whole(count)
 	}
 	if ok && ownWindow {
-		w.Add(c.now, c.n)
+		x := c.needExtra()
+		x.shadows, c.sure = append(x.shadows, shadowWindow{s, int64(period)}), true
 	}
 	return verdict(ok)
+}
+
+// A shadowWindow is the own window of a shadow rule that would let a call through.
+type shadowWindow struct {
+	step   *step
+	period int64
 }
 
 // countAt returns the limit at a resident size, which is negative if unknown.

@@ -83,3 +83,32 @@ func TestJavaWebEntranceStandsForEveryRequest(t *testing.T) {
 	equal(t, "third query refused", err != nil, true)
 	r.want("pass", "query")
 }
+
+func chain(entrance string, count float64, mode core.Mode) core.FlowRule {
+	return core.FlowRule{Resource: "db", Strategy: core.Chain, RefResource: entrance, Count: count, Mode: mode}
+}
+
+func TestNoOtherChainRuleLiftsOneForEveryRequest(t *testing.T) {
+	for _, entrance := range []string{"/checkout", "sentinel_web_servlet_context"} {
+		for _, mode := range []core.Mode{core.Enforce, core.Shadow} {
+			r := newRig(t, flows(chain("sentinel_spring_web_context", 2, core.Enforce), chain(entrance, 50, mode)))
+			r.want("pass pass flow", "db", core.WithRequest(userHeader("ann")), core.WithEntrance("/checkout"))
+			for route, stats := range r.Routes() {
+				equal(t, route.Entrance+": calls in flight", stats.InFlight, 0)
+			}
+		}
+	}
+}
+
+func TestNoCallSlipsBetweenTwoChainRules(t *testing.T) {
+	either := []core.Rules{flows(chain("sentinel_spring_web_context", 0, core.Enforce)), flows(chain("/checkout", 0, core.Enforce))}
+	r := newRig(t, either[0])
+	passed := stampede(500, func(i int) bool {
+		if i%8 == 0 {
+			equal(t, "load", r.Load("test", either[i/8%2]), nil)
+		}
+		_, err := r.Enter(t.Context(), "db", core.WithRequest(userHeader("ann")), core.WithEntrance("/checkout"))
+		return err == nil
+	})
+	equal(t, "passed", passed, 0)
+}

@@ -10,12 +10,18 @@ func (c *call) findBranches() {
 	if c.entrance != "" {
 		c.via = c.res.branch(ofEntrance, c.entrance)
 	}
+	if c.viaWeb != nil {
+		c.viaWeb = c.res.branch(ofEntrance, c.viaWeb.name)
+	}
 }
 
 // lockPlan takes the holds, and returns a plan that was in force under them.
 func (c *call) lockPlan() *plan {
 	for {
 		p := c.res.currentPlan()
+		if c.viaWeb = nil; c.web && p.webEntrance != "" && !isWebEntrance(c.entrance) {
+			c.viaWeb = c.res.branch(ofEntrance, p.webEntrance)
+		}
 		c.lock()
 		if c.engine.inForce(p) && c.res.plan.Load() == p {
 			return p
@@ -42,6 +48,10 @@ func (c *call) tryLock() bool {
 	if !c.hold(ofResource, &c.res.meter) || c.from != nil && !c.hold(ofOrigin, &c.from.meter) {
 		return false
 	}
+	return c.holdEntrance() && (c.viaWeb == nil || c.hold(ofWeb, &c.viaWeb.meter))
+}
+
+func (c *call) holdEntrance() bool {
 	switch unnamed := c.res.unnamed; {
 	case c.via == nil:
 		return unnamed == nil || c.hold(ofEntrance, unnamed)
@@ -60,6 +70,18 @@ func (c *call) tryLock() bool {
 func (c *call) hold(which counter, m *meter.Meter) bool {
 	c.holds[which] = c.lockMeter(m)
 	return !c.holds[which].Retired()
+}
+
+// holdFor returns the hold on the meter that a step reads.
+func (c *call) holdFor(s *step) meter.Hold {
+	which := s.counter
+	if which == ofWeb && c.viaWeb == nil { // its own entrance has such a name
+		which = ofEntrance
+	}
+	if !c.holds[which].Held() { // it has had no entrance but the default
+		which = ofResource
+	}
+	return c.holds[which]
 }
 
 func (c *call) lockMeter(m *meter.Meter) meter.Hold {

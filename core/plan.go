@@ -31,8 +31,10 @@ type plan struct {
 	timeout     time.Duration
 }
 
-// webEntrances are the names that Java's web adapters give all their requests.
-var webEntrances = []string{"sentinel_spring_web_context", "sentinel_web_servlet_context", "sentinel_spring_webflux_context"}
+// isWebEntrance knows the names that Java's web adapters give all their requests.
+func isWebEntrance(name string) bool {
+	return name == "sentinel_spring_web_context" || name == "sentinel_web_servlet_context" || name == "sentinel_spring_webflux_context"
+}
 
 // A step is one rule's check on one resource, with the state of that pair.
 type step struct {
@@ -86,7 +88,7 @@ func newStep(res *resource, r *rule) *step {
 	case r.hot != nil:
 		s.rereads = r.grade == InFlight
 	case r.system != nil:
-		s.rereads = true
+		s.rereads, s.counter = true, ofInbound
 	}
 	if r.degrade != nil || r.authority != nil || s.plainRate >= 0 && s.counter == ofResource {
 		r.noteMatch() // it applies to every call, and the resource has had one
@@ -115,7 +117,8 @@ func (p *plan) add(s *step) {
 				p.entrances = make(map[string]bool)
 			}
 			p.entrances[flow.RefResource] = true
-			if slices.Contains(webEntrances, flow.RefResource) {
+			// A shadow rule must not move the count that an enforced one reads.
+			if s.counter == ofWeb && (p.webEntrance == "" || !s.shadow) {
 				p.webEntrance = flow.RefResource
 			}
 		}

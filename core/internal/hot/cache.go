@@ -1,6 +1,7 @@
 package hot
 
 import (
+	"math/bits"
 	"sync"
 	"sync/atomic"
 )
@@ -25,9 +26,16 @@ type shard struct {
 	_                  [16]byte // fills two cache lines
 }
 
+// A generation is a table with open addressing. Its keys are hashes already, so
+// it takes two thirds of a map's memory and does not hash them again.
 type generation struct {
-	index  map[uint64]int32
-	states []state
+	slots []slot // at most two thirds are used
+	used  int
+}
+
+type slot struct {
+	key uint64 // 0 if free
+	state
 }
 
 func (c *cache) shard(key uint64) *shard {
@@ -52,36 +60,58 @@ func newShards(capacity int) []shard {
 }
 
 func (s *shard) stateLocked(key uint64, pinned bool) *state {
+	key |= 1 // its lowest bits have chosen the shard
 	home := &s.young
 	if pinned {
 		home = &s.pinned
 	}
-	if found := home.find(key); found != nil {
-		return found
+	if found := home.probe(key); found != nil && found.key == key {
+		return &found.state
 	}
-	var kept state
-	if found := s.old.find(key); found != nil {
-		kept = *found
+	fresh := slot{key: key}
+	if found := s.old.probe(key); found != nil {
+		fresh.state = found.state
 	}
-	if len(s.young.states) >= s.capacity {
-		clear(s.old.index)
-		s.young, s.old = generation{s.old.index, s.old.states[:0]}, s.young
+	if s.young.used >= s.capacity {
+		clear(s.old.slots)
+		s.young, s.old = generation{slots: s.old.slots}, s.young
 	}
-	return home.add(key, kept)
+	return home.add(fresh, s.capacity)
 }
 
-func (g *generation) find(key uint64) *state {
-	if i, ok := g.index[key]; ok {
-		return &g.states[i]
+// probe returns the key's slot, or else the free one where it belongs. An empty
+// table has neither.
+func (g *generation) probe(key uint64) *slot {
+	size := uint64(len(g.slots))
+	if size == 0 {
+		return nil
 	}
-	return nil
+	i, _ := bits.Mul64(key, size)
+	for g.slots[i].key != key && g.slots[i].key != 0 {
+		if i++; i == size {
+			i = 0
+		}
+	}
+	return &g.slots[i]
 }
 
-func (g *generation) add(key uint64, s state) *state {
-	if g.index == nil {
-		g.index = make(map[uint64]int32)
+// add stores a new key. The table grows no larger than its capacity needs, until that is full.
+func (g *generation) add(s slot, capacity int) *state {
+	if 3*g.used >= 2*len(g.slots) {
+		room := max(4, 2*g.used)
+		if g.used < capacity {
+			room = min(room, capacity)
+		}
+		before := g.slots
+		g.slots = make([]slot, room*3/2+2)
+		for _, moved := range before {
+			if moved.key != 0 {
+				*g.probe(moved.key) = moved
+			}
+		}
 	}
-	g.index[key] = int32(len(g.states))
-	g.states = append(g.states, s)
-	return &g.states[len(g.states)-1]
+	free := g.probe(s.key)
+	*free = s
+	g.used++
+	return &free.state
 }

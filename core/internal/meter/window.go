@@ -72,7 +72,9 @@ func (w *Window) LastPass() int64 { return w.lastPass }
 func (w *Window) Add(now, n int64) {
 	w.ring.Advance(now)
 	*w.ring.Back(0) += n
-	w.lastPass = now
+	if n > 0 {
+		w.lastPass = now
+	}
 }
 
 func (m *Meter) passWindowsLocked(now, n int64) {
