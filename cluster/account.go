@@ -156,7 +156,7 @@ func (a *account) shareLocked(now time.Duration) (share *lease.Share, size float
 	c := a.budget.cluster
 	size = a.terms.share(c.fleet.members.Load(), a.fleetSize)
 	if a.share == nil {
-		a.share = lease.NewShare(now, a.lease.Window.Length(), min(a.lease.Demand(now), int64(size)), c.random())
+		a.share = lease.NewShare(now, a.lease.Window.Length(), min(a.lease.Used(now), int64(size)), c.random())
 	}
 	a.sharedAt = now
 	return a.share, size

@@ -33,6 +33,9 @@ type Budget struct {
 // Flow starts sharing a valid flow rule, without waiting for Redis.
 func (c *Cluster) Flow(rule core.FlowRule) *Budget {
 	rule = rule.WithDefaults()
+	if rule.Cluster.Window == time.Second { // as by default, so the rule's own longer period counts
+		rule.Cluster.Window = max(time.Second, rule.StatInterval)
+	}
 	b := c.newBudget("flow", rule.Cluster)
 	b.account = b.newAccount(b.route.key, rule.Count/rule.StatInterval.Seconds())
 	return b
@@ -68,6 +71,9 @@ func (b *Budget) Release() {
 // distinct value, or none at all, and refuses a call with over 512 values. It
 // may wait for one round trip, though no longer than the cluster's timeout. If
 // ctx ends first it returns the zero Grant.
+//
+// While Redis is busy with other hot values, a call first waits its turn for as
+// long again, and is refused if that does not come.
 func (b *Budget) Take(ctx context.Context, n int64, values []core.Value) core.Grant {
 	if grant, decided := b.TryTake(n, values); decided {
 		return grant
@@ -75,7 +81,16 @@ func (b *Budget) Take(ctx context.Context, n int64, values []core.Value) core.Gr
 	if ctx.Err() != nil {
 		return core.Grant{}
 	}
-	return b.takeAll(ctx, n, b.accounts(nil, values))
+	accounts := b.accounts(nil, values)
+	if b.values != nil {
+		l := b.route.link.Load()
+		if !l.awaitTurn(ctx, len(accounts)) {
+			grant, _ := b.tryAll(n, accounts) // an outage may have begun
+			return grant
+		}
+		defer l.endTurn(len(accounts))
+	}
+	return b.takeAll(ctx, n, accounts)
 }
 
 // TryTake is Take for a caller that must not wait. If only Redis can decide,

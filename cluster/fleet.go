@@ -49,10 +49,7 @@ func (f *fleet) size() int64 { return f.others.Load() + f.members.Load() }
 // 0 to 16,384. That is 1 at first, or 0 for a broker; a token server stands for
 // its clients. It does not wait: other instances learn of it within a second.
 func (c *Cluster) SetMembers(n int) {
-	members := int64(min(max(n, 0), maxMembers))
-	if c.fleet.members.Swap(members) != members {
-		c.rouse()
-	}
+	c.fleet.members.Store(int64(min(max(n, 0), maxMembers)))
 }
 
 // attend renews this process's members and counts the others.

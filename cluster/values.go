@@ -3,7 +3,6 @@ package cluster
 import (
 	"cmp"
 	"hash/maphash"
-	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -44,9 +43,6 @@ func newValueTable(b *Budget, rule core.ParamFlowRule) *valueTable {
 		capacity:   cmp.Or(rule.Capacity, defaultCapacity),
 		seed:       maphash.MakeSeed(),
 		older:      xsync.NewMap[uint64, *account](),
-	}
-	if t.count > 1 {
-		t.count = math.Floor(t.count)
 	}
 	for _, e := range rule.Exceptions {
 		t.exceptions[e.Value] = e.Count

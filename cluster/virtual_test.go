@@ -2,9 +2,11 @@ package cluster
 
 import (
 	"bytes"
+	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -110,6 +112,55 @@ func TestRenewalsDoNotHoldUpAWaitingCall(t *testing.T) {
 	})
 }
 
+func TestAFloodOfHotValuesIsNoOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, *seed, 1, nearby)
+		w.change(func() { w.cost = 30 * time.Microsecond })
+		c := w.clusters[0]
+		flow, hot := c.Flow(globalRule(5)), c.Param(core.ParamFlowRule{Count: 5, Cluster: core.ClusterConfig{FlowID: 1, Global: true, PassWhenDown: true}})
+		flood := func(calls, each int) (passed int64) {
+			var passes atomic.Int64
+			var callers sync.WaitGroup
+			for call := range calls {
+				values := make([]core.Value, each)
+				for i := range values {
+					values[i] = core.ValueOf(fmt.Sprint(each, call, i))
+				}
+				callers.Go(func() { passes.Add(int64(burst(t, hot, 1, values...))) })
+			}
+			time.Sleep(time.Millisecond)
+			began := time.Now()
+			assert.Equal(t, 1, burst(t, flow, 1))
+			assert.Less(t, time.Since(began), defaultTimeout/2)
+			callers.Wait()
+			return passes.Load()
+		}
+		assert.Equal(t, int64(1000), flood(1000, 1), "Redis can answer these in time")
+		assert.InDelta(t, 3, flood(20, 500), 1, "the rest are refused")
+		assert.Zero(t, c.Health().Fallbacks)
+	})
+}
+
+func TestLimitsOfLongWindows(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, *seed, 1, nearby)
+		c := w.clusters[0]
+		byMinute := globalRule(100)
+		byMinute.StatInterval = time.Minute
+		assert.Equal(t, 100, burst(t, c.Flow(byMinute), 200))
+
+		hot := core.ParamFlowRule{Count: 1.9, Cluster: core.ClusterConfig{FlowID: 1, Global: true, Window: time.Minute}}
+		assert.Equal(t, 114, burst(t, c.Param(hot), 200, core.ValueOf("a")))
+
+		byHour := globalRule(2)
+		byHour.Cluster.FlowID, byHour.Cluster.Window = 2, time.Hour
+		b := c.Flow(byHour)
+		assert.Equal(t, 5, burst(t, b, 5))
+		w.setNetwork(conditions{silent: true})
+		assert.Equal(t, 7195, burst(t, b, 8000), "in an outage, what the hour has left")
+	})
+}
+
 func TestLocalVerdictsDoNotAllocate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newWorld(t, *seed, 1, nearby).clusters[0]
@@ -145,7 +196,7 @@ func TestOutageAsOneInstanceSeesIt(t *testing.T) {
 		assert.Equal(t, core.Grant{OK: true, Fallback: true}, b.Take(t.Context(), 1, nil))
 		assert.Equal(t, defaultTimeout, time.Since(began))
 
-		assert.InDelta(t, 22, burst(t, b, 500), 2, "the rest of a quarter")
+		assert.Equal(t, 24, burst(t, b, 500), "the rest of a quarter")
 		assert.Equal(t, 100, burst(t, c.Flow(average), 500))
 		assert.Equal(t, 500, burst(t, c.Flow(lenient), 500))
 		hot := c.Param(core.ParamFlowRule{Count: 40, Cluster: global.Cluster, Capacity: 10})

@@ -11,12 +11,17 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 const (
 	// maxWaiting caps one connection's requests that wait for Redis. Beyond it
 	// the connection is not read until one of them is answered.
 	maxWaiting = 512
+	// A hot value counts as this many, so that one client has at most half of
+	// those that a cluster asks about at once.
+	valueWeight = 4
 	// shutdownGrace is how long a client has to take its last replies.
 	shutdownGrace = time.Second
 )
@@ -40,12 +45,17 @@ type conn struct {
 	member bool
 
 	// Made when the first request has to wait.
-	slots          chan struct{} // one element for each late reply that is owed
-	late           chan reply
+	owed           *semaphore.Weighted // late replies, by weight
+	late           chan lateReply
 	takers, writer sync.WaitGroup
 
 	writing  sync.Mutex
 	dropping sync.Once
+}
+
+type lateReply struct {
+	reply
+	weight int64
 }
 
 func (s *Server) serveConn(ctx context.Context, socket net.Conn) {
@@ -172,18 +182,19 @@ func (c *conn) take(req *request) {
 	}
 
 	if c.late == nil {
-		c.slots, c.late = make(chan struct{}, maxWaiting), make(chan reply, maxWaiting)
+		c.owed, c.late = semaphore.NewWeighted(maxWaiting), make(chan lateReply, maxWaiting)
 		c.writer.Go(c.writeLate)
 	}
-	if len(c.slots) == maxWaiting {
+	weight := int64(min(max(valueWeight*len(req.values), 1), maxWaiting))
+	if !c.owed.TryAcquire(weight) {
 		c.flush()
+		_ = c.owed.Acquire(context.Background(), weight) // fails only when its context ends
 	}
-	c.slots <- struct{}{}
 	waiter := *req
 	waiter.values = slices.Clone(req.values)
 	c.takers.Go(func() {
 		// The cluster's timeout bounds the wait, and a shutdown sees it out.
-		c.late <- l.answer(&waiter, l.Take(context.Background(), waiter.count, waiter.values))
+		c.late <- lateReply{l.answer(&waiter, l.Take(context.Background(), waiter.count, waiter.values)), weight}
 	})
 }
 
@@ -191,7 +202,7 @@ func (c *conn) writeLate() {
 	var out []byte
 	for r := range c.late {
 		out = r.appendTo(out)
-		<-c.slots
+		c.owed.Release(r.weight)
 		if len(c.late) == 0 || len(out) >= maxBody {
 			c.write(out)
 			out = out[:0]

@@ -52,6 +52,7 @@ type Account struct {
 	tightUntil time.Duration         // until when the limit counts as used up
 	busySince  time.Duration         // the last request before the account was busy
 	lowWater   int64                 // with more in hand, no top-up is due
+	fleetUsed  int64                 // tokens spent or leased in the window, at the last reply
 	ample      bool                  // most of the limit was free at the last reply
 	leasing    int                   // requests for a lease on their way
 }
@@ -158,11 +159,12 @@ func (a *Account) Remaining(now time.Duration) int64 {
 	return 0
 }
 
-// Demand estimates the tokens that calls have asked for in the last window.
-func (a *Account) Demand(now time.Duration) int64 {
+// Used estimates the tokens that the account has admitted in the last window: its
+// recent demand, but no more than Redis last counted for the whole fleet.
+func (a *Account) Used(now time.Duration) int64 {
 	a.demand.update(now, a.period)
 	mean, _ := a.demand.forecast(a.Window.Length())
-	return tokens(mean)
+	return min(tokens(mean), a.fleetUsed)
 }
 
 // Rate returns the calls a second, as of the last request.
