@@ -38,7 +38,7 @@ lint:
 	done
 
 bench:
-	go -C bench test -run='^$$' -bench='$(BENCH)' -benchmem -cpu=1,2 -count=$(COUNT) -timeout=3h ./... | go -C bench run ./ratios
+	go -C bench test -run='^$$' -bench='$(value BENCH)' -benchmem -cpu=1,2 -count=$(COUNT) -timeout=3h ./... | go -C bench run ./ratios
 
 bench-java:
 	mvn -B -q -f bench/java verify
