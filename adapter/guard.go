@@ -90,6 +90,9 @@ func (g *Guard[C]) appendResources(resources []string, c C, r *http.Request, rou
 		names = []string{g.nameOf(route)}
 	}
 	for _, name := range names {
+		if route == ByPath {
+			name = paths.WithoutSessionIDs(name)
+		}
 		if g.options.Resource != nil {
 			routed := name != ""
 			if name = g.options.Resource(c, name); name == "" && routed {
@@ -99,10 +102,7 @@ func (g *Guard[C]) appendResources(resources []string, c C, r *http.Request, rou
 		if name != "" && g.options.Naming != JavaNames {
 			name = r.Method + ":" + name
 		}
-		// Other readings may hold a session's ID, which must stay out of the figures.
-		if len(resources) == 0 || g.engine.AddsRules(name, resources) {
-			resources = append(resources, name)
-		}
+		resources = append(resources, name)
 	}
 	if len(resources) == 0 {
 		return nil // exempt

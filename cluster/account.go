@@ -18,6 +18,7 @@ type account struct {
 	key    string
 	terms  terms
 	tills  atomic.Pointer[tills] // nil until calls come very fast
+	askers atomic.Int32          // calls that have a turn to ask about this hot value
 
 	mu        sync.Mutex
 	lease     lease.Account

@@ -72,8 +72,8 @@ func (b *Budget) Release() {
 // may wait for one round trip, though no longer than the cluster's timeout. If
 // ctx ends first it returns the zero Grant.
 //
-// While Redis is busy with other hot values, a call first waits its turn for as
-// long again, and is refused if that does not come.
+// Under a flood of hot values a call first waits its turn, for up to a quarter of
+// the timeout. If that does not come, the instance's share decides.
 func (b *Budget) Take(ctx context.Context, n int64, values []core.Value) core.Grant {
 	if grant, decided := b.TryTake(n, values); decided {
 		return grant
@@ -81,16 +81,10 @@ func (b *Budget) Take(ctx context.Context, n int64, values []core.Value) core.Gr
 	if ctx.Err() != nil {
 		return core.Grant{}
 	}
-	accounts := b.accounts(nil, values)
 	if b.values != nil {
-		l := b.route.link.Load()
-		if !l.awaitTurn(ctx, len(accounts)) {
-			grant, _ := b.tryAll(n, accounts) // an outage may have begun
-			return grant
-		}
-		defer l.endTurn(len(accounts))
+		return b.takeInTurn(ctx, n, b.accounts(nil, values))
 	}
-	return b.takeAll(ctx, n, accounts)
+	return b.takeAll(ctx, n, b.accounts(nil, values))
 }
 
 // TryTake is Take for a caller that must not wait. If only Redis can decide,
@@ -158,19 +152,26 @@ func (b *Budget) decideLocked(now time.Duration, n int64, accounts []*account) (
 	}
 }
 
-// fallBackLocked decides a call without Redis.
+// fallBackLocked decides a call in an outage.
 func (b *Budget) fallBackLocked(now time.Duration, n int64, accounts []*account) core.Grant {
-	b.cluster.fallbacks.Inc()
 	if !b.config.PassWhenDown {
-		for _, a := range accounts {
-			if share, size := a.shareLocked(now); n > a.lease.Window.Limit || !share.Allows(now, n, size) {
-				return core.Grant{Fallback: true}
-			}
+		return b.spendSharesLocked(now, n, accounts)
+	}
+	b.cluster.fallbacks.Inc()
+	return core.Grant{OK: true, Fallback: true}
+}
+
+// spendSharesLocked decides a call by this instance's part of the limit.
+func (b *Budget) spendSharesLocked(now time.Duration, n int64, accounts []*account) core.Grant {
+	b.cluster.fallbacks.Inc()
+	for _, a := range accounts {
+		if share, size := a.shareLocked(now); n > a.lease.Window.Limit || !share.Allows(now, n, size) {
+			return core.Grant{Fallback: true}
 		}
-		for _, a := range accounts {
-			share, size := a.shareLocked(now)
-			share.Spend(now, n, size)
-		}
+	}
+	for _, a := range accounts {
+		share, size := a.shareLocked(now)
+		share.Spend(now, n, size)
 	}
 	return core.Grant{OK: true, Fallback: true}
 }

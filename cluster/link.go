@@ -31,9 +31,6 @@ const (
 	// batch under way for each renewalSpan of its round trip time.
 	maxRenewals = 64
 	renewalSpan = 10 * time.Millisecond
-	// maxAsked bounds the hot values that calls ask about at once. A flood of them
-	// would else queue up past the timeout, and pass for an outage of every rule.
-	maxAsked = 256
 )
 
 var errUnprobed = errors.New("not reached yet")
@@ -47,7 +44,7 @@ type link struct {
 	session atomic.Pointer[session] // nil while the node is away
 	probing atomic.Bool
 	flights sync.WaitGroup
-	asked   *semaphore.Weighted
+	asked   *semaphore.Weighted // hot values, up to maxAsked
 
 	mu         sync.Mutex
 	err        error      // why there is no session
@@ -133,18 +130,6 @@ func (l *link) measured(rtt time.Duration) {
 	defer l.mu.Unlock()
 	l.rtt = rtt
 }
-
-// awaitTurn reports whether a call may ask about so many hot values within the timeout.
-func (l *link) awaitTurn(ctx context.Context, values int) bool {
-	if l.asked.TryAcquire(int64(min(values, maxAsked))) {
-		return true
-	}
-	ctx, cancel := context.WithTimeout(ctx, l.cluster.timeout)
-	defer cancel()
-	return l.asked.Acquire(ctx, int64(min(values, maxAsked))) == nil
-}
-
-func (l *link) endTurn(values int) { l.asked.Release(int64(min(values, maxAsked))) }
 
 // send queues an account for the next round trip. It returns the session that
 // will carry it, or nil if there is none.

@@ -27,6 +27,17 @@ func burst(t *testing.T, b *Budget, calls int, values ...core.Value) (passed int
 	return passed
 }
 
+// together makes calls all at once, and counts those that pass.
+func together(t *testing.T, b *Budget, calls int, valuesOf func(call int) []core.Value) int64 {
+	var passed atomic.Int64
+	var callers sync.WaitGroup
+	for call := range calls {
+		callers.Go(func() { passed.Add(int64(burst(t, b, 1, valuesOf(call)...))) })
+	}
+	callers.Wait()
+	return passed.Load()
+}
+
 func TestWindowOfARule(t *testing.T) {
 	const ms = time.Millisecond
 	for _, c := range []struct {
@@ -118,26 +129,38 @@ func TestAFloodOfHotValuesIsNoOutage(t *testing.T) {
 		w.change(func() { w.cost = 30 * time.Microsecond })
 		c := w.clusters[0]
 		flow, hot := c.Flow(globalRule(5)), c.Param(core.ParamFlowRule{Count: 5, Cluster: core.ClusterConfig{FlowID: 1, Global: true, PassWhenDown: true}})
-		flood := func(calls, each int) (passed int64) {
-			var passes atomic.Int64
-			var callers sync.WaitGroup
-			for call := range calls {
-				values := make([]core.Value, each)
-				for i := range values {
-					values[i] = core.ValueOf(fmt.Sprint(each, call, i))
+		fresh := func(each int) func(call int) []core.Value {
+			return func(call int) (values []core.Value) {
+				for i := range each {
+					values = append(values, core.ValueOf(fmt.Sprint(each, call, i)))
 				}
-				callers.Go(func() { passes.Add(int64(burst(t, hot, 1, values...))) })
+				return values
 			}
-			time.Sleep(time.Millisecond)
-			began := time.Now()
-			assert.Equal(t, 1, burst(t, flow, 1))
-			assert.Less(t, time.Since(began), defaultTimeout/2)
-			callers.Wait()
-			return passes.Load()
 		}
-		assert.Equal(t, int64(1000), flood(1000, 1), "Redis can answer these in time")
-		assert.InDelta(t, 3, flood(20, 500), 1, "the rest are refused")
-		assert.Zero(t, c.Health().Fallbacks)
+		assert.Equal(t, int64(400), together(t, hot, 400, fresh(1)))
+		assert.Zero(t, c.Health().Fallbacks, "Redis can answer these in time")
+
+		var flood sync.WaitGroup
+		flood.Go(func() { assert.Equal(t, int64(20), together(t, hot, 20, fresh(500))) })
+		time.Sleep(time.Millisecond)
+		flood.Go(func() {
+			assert.Equal(t, int64(5), together(t, hot, 50, func(int) []core.Value { return []core.Value{core.ValueOf("hot")} }))
+		})
+		began := time.Now()
+		assert.Equal(t, core.Grant{OK: true, Remaining: 4}, flow.Take(t.Context(), 1, nil))
+		assert.Less(t, time.Since(began), defaultTimeout/2)
+		flood.Wait()
+		assert.True(t, c.Health().Since.Before(began), "there was no outage")
+	})
+}
+
+func TestBurstsOfHotValuesPassOnADistantRedis(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newWorld(t, *seed, 1, conditions{rtt: 25 * time.Millisecond}).clusters[0]
+		hot := c.Param(core.ParamFlowRule{Count: 1e6, Cluster: core.ClusterConfig{FlowID: 1, Global: true}})
+		assert.Equal(t, int64(1000), together(t, hot, 1000, func(int) []core.Value { return []core.Value{core.ValueOf("one")} }))
+		assert.Zero(t, c.Health().Fallbacks, "calls for one value share their requests")
+		assert.Equal(t, int64(1000), together(t, hot, 1000, func(call int) []core.Value { return []core.Value{core.ValueOf(call)} }))
 	})
 }
 

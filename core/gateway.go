@@ -108,19 +108,6 @@ func (x *groupIndex) add(r *rule) {
 	}
 }
 
-// AddsRules reports whether some rule applies to a resource and to none of the
-// others. A gateway that has several names for a request need enter only those.
-func (e *Engine) AddsRules(resource string, others []string) bool {
-	set := e.rules.Load()
-	var room, otherRoom [8]*rule
-	rules := set.appendRules(room[:0], resource)
-	for _, other := range others {
-		met := set.appendRules(otherRoom[:0], other)
-		rules = slices.DeleteFunc(rules, func(r *rule) bool { return slices.Contains(met, r) })
-	}
-	return len(rules) > 0
-}
-
 // AppendGroups appends the name of each [APIGroup] that matches a request's
 // path, once. A gateway enters each of them beside the request's route.
 func (e *Engine) AppendGroups(names []string, path string) []string {

@@ -100,6 +100,16 @@ func TestNoOtherChainRuleLiftsOneForEveryRequest(t *testing.T) {
 	}
 }
 
+func TestJavasNamesForEveryRequestShareOneCount(t *testing.T) {
+	const servlet = "sentinel_web_servlet_context"
+	spring, request := chain("sentinel_spring_web_context", 2, core.Enforce), core.WithRequest(userHeader("ann"))
+	r := newRig(t, flows(spring))
+	r.want("pass pass flow", "db", request)
+	r.load(flows(spring, chain(servlet, 50, core.Enforce)))
+	r.want("flow", "db", request)
+	r.want("flow", "db", request, core.WithEntrance(servlet))
+}
+
 func TestNoCallSlipsBetweenTwoChainRules(t *testing.T) {
 	either := []core.Rules{flows(chain("sentinel_spring_web_context", 0, core.Enforce)), flows(chain("/checkout", 0, core.Enforce))}
 	r := newRig(t, either[0])

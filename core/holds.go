@@ -11,7 +11,7 @@ func (c *call) findBranches() {
 		c.via = c.res.branch(ofEntrance, c.entrance)
 	}
 	if c.viaWeb != nil {
-		c.viaWeb = c.res.branch(ofEntrance, c.viaWeb.name)
+		c.viaWeb = c.res.branch(ofEntrance, webEntrance)
 	}
 }
 
@@ -19,8 +19,8 @@ func (c *call) findBranches() {
 func (c *call) lockPlan() *plan {
 	for {
 		p := c.res.currentPlan()
-		if c.viaWeb = nil; c.web && p.webEntrance != "" && !isWebEntrance(c.entrance) {
-			c.viaWeb = c.res.branch(ofEntrance, p.webEntrance)
+		if c.viaWeb = nil; c.web && p.readsWeb && c.entrance != webEntrance {
+			c.viaWeb = c.res.branch(ofEntrance, webEntrance)
 		}
 		c.lock()
 		if c.engine.inForce(p) && c.res.plan.Load() == p {
@@ -75,7 +75,7 @@ func (c *call) hold(which counter, m *meter.Meter) bool {
 // holdFor returns the hold on the meter that a step reads.
 func (c *call) holdFor(s *step) meter.Hold {
 	which := s.counter
-	if which == ofWeb && c.viaWeb == nil { // its own entrance has such a name
+	if which == ofWeb && c.viaWeb == nil { // it names that entrance itself
 		which = ofEntrance
 	}
 	if !c.holds[which].Held() { // it has had no entrance but the default

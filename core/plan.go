@@ -25,15 +25,18 @@ type plan struct {
 	named                  bool // a rule spells out the resource's name
 	timesAll, timesInbound bool // some rule needs the response time of each such call
 
-	all         []*step
-	entrances   map[string]bool // those that chain rules name
-	webEntrance string          // the one of them, if any, that stands for every HTTP request
-	timeout     time.Duration
+	all       []*step
+	entrances map[string]bool // those that chain rules name
+	readsWeb  bool            // one of them stands for every HTTP request
+	timeout   time.Duration
 }
+
+// webEntrance counts HTTP requests, whichever of Java's names a rule uses for them.
+const webEntrance = "sentinel_spring_web_context"
 
 // isWebEntrance knows the names that Java's web adapters give all their requests.
 func isWebEntrance(name string) bool {
-	return name == "sentinel_spring_web_context" || name == "sentinel_web_servlet_context" || name == "sentinel_spring_webflux_context"
+	return name == webEntrance || name == "sentinel_web_servlet_context" || name == "sentinel_spring_webflux_context"
 }
 
 // A step is one rule's check on one resource, with the state of that pair.
@@ -117,9 +120,8 @@ func (p *plan) add(s *step) {
 				p.entrances = make(map[string]bool)
 			}
 			p.entrances[flow.RefResource] = true
-			// A shadow rule must not move the count that an enforced one reads.
-			if s.counter == ofWeb && (p.webEntrance == "" || !s.shadow) {
-				p.webEntrance = flow.RefResource
+			if s.counter == ofWeb {
+				p.readsWeb, p.entrances[webEntrance] = true, true
 			}
 		}
 	}

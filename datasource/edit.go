@@ -18,7 +18,7 @@ import (
 const editPatience = time.Minute
 
 // ErrBreaksJava refuses an edit that Java services sharing the document would misread.
-var ErrBreaksJava = errors.New("Java Sentinel may be reading the stored document, and would misread the new one")
+var ErrBreaksJava = errors.New("the stored document may be read by Java Sentinel, which would misread the new one")
 
 // An EditOption changes how [Source.Edit] works.
 type EditOption func(*edit)

@@ -179,18 +179,21 @@ func TestEscapesSurviveBesideCharactersThatNeedThem(t *testing.T) {
 	adaptertest.Equal(t, "what the upstream got", target, "/a%2Fb/x%7C%C3%A9(1)")
 }
 
-func TestOtherReadingsOfAPathAreEnteredOnlyForTheirRules(t *testing.T) {
-	engine := adaptertest.NewEngine(t, core.Rules{Flow: []core.FlowRule{
-		{Resource: "/cart.*", Regex: true, Count: 9},
-		{Resource: "/admin/.*", Regex: true},
-	}})
+func TestSessionIDsStayOutOfNames(t *testing.T) {
+	engine := adaptertest.NewEngine(t, core.Rules{})
 	f := start(t, engine, proxy.Options{}, repeatTarget)
-	for _, path := range []string{"/cart;jsessionid=SECRET", "/cart/", "/orders;jsessionid=SECRET"} {
-		f.Want(http.StatusOK, path)
-	}
+	const path = "/cart;v=1;jsessionid=0123456789ABCDEF.node1/items"
+	adaptertest.Equal(t, "what the upstream got", f.Get(path).Body, path)
 	names := slices.Sorted(maps.Keys(maps.Collect(engine.Resources())))
-	adaptertest.Equal(t, "resources", strings.Join(names, " "), "/cart /orders")
-	f.Want(http.StatusTooManyRequests, "/admin/..;/cart")
+	adaptertest.Equal(t, "resources", strings.Join(names, " "), "/cart/items /cart;v=1;jsessionid=/items")
+}
+
+func TestNoSpellingGetsAFreshCountUnderARegexRule(t *testing.T) {
+	engine := adaptertest.NewEngine(t, core.Rules{Flow: []core.FlowRule{{Resource: "/api/.*", Regex: true, Count: 1}}})
+	f := start(t, engine, proxy.Options{}, repeatTarget)
+	f.Want(http.StatusOK, "/api/orders")
+	f.Want(http.StatusTooManyRequests, "/api/1%2Fx/../orders")
+	f.Want(http.StatusTooManyRequests, "/api/2/a%5Cb/../../orders")
 }
 
 func TestClientFaultsAreNoFailures(t *testing.T) {

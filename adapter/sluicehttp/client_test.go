@@ -213,8 +213,10 @@ func TestCancelledProbeDoesNotCloseABreaker(t *testing.T) {
 	}
 	c.Advance(10 * time.Second)
 	ctx, cancel := context.WithCancel(t.Context())
-	probe := adaptertest.Must(c.open(ctx, "/stream"))
-	cancel()
+	probe, err := c.open(ctx, "/stream")
+	if cancel(); err != nil {
+		t.Fatal(err)
+	}
 	probe.Body.Close()
 	breakers := slices.Collect(c.Breakers())
 	adaptertest.Equal(t, "closed", breakers[0].State == core.BreakerClosed, false)

@@ -22,6 +22,8 @@ func onlyFlags(_ *cobra.Command, args []string) error {
 // listenAddress is a flag for where to listen. Empty is nowhere.
 type listenAddress string
 
+var errNoListen = usageError{errors.New("--listen is empty")}
+
 func (a *listenAddress) Set(text string) error {
 	if text = onLoopback(text); text != "" {
 		_, port, _ := net.SplitHostPort(text)
@@ -55,7 +57,7 @@ func (n *networks) Set(list string) error {
 			prefix, err = ip.Unmap().Prefix(ip.Unmap().BitLen())
 		}
 		if err != nil {
-			return fmt.Errorf("%q is not an IP address or a block such as 10.0.0.0/8", text)
+			return errors.New("that is not an IP address or a block such as 10.0.0.0/8")
 		}
 		*n = append(*n, prefix)
 	}

@@ -76,16 +76,16 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	return exitFailure
 }
 
-// secretURL matches the part of an argument, after its scheme, that has credentials.
-var secretURL = regexp.MustCompile(`(?is)://(.*(?:@|token=|password=|secret=).*)`)
+// credentials matches an argument from where its secrets begin, in a mistyped URL too.
+var credentials = regexp.MustCompile(`(?is):.*@.*|(?:token|password|secret)=.*`)
 
-// withoutSecrets hides such arguments in a message, which quotes one if it stood
+// withoutSecrets hides those in a message, which quotes an argument that stood
 // where no URL belongs.
 func withoutSecrets(message string, args []string) string {
 	for _, arg := range args {
-		if match := secretURL.FindStringSubmatch(arg); match != nil {
-			quoted := strconv.Quote(match[1])
-			message = strings.NewReplacer(match[1], "…", quoted[1:len(quoted)-1], "…").Replace(message)
+		if secret := credentials.FindString(arg); secret != "" {
+			quoted := strconv.Quote(secret)
+			message = strings.NewReplacer(secret, "…", quoted[1:len(quoted)-1], "…").Replace(message)
 		}
 	}
 	return message

@@ -38,7 +38,7 @@ On SIGINT or SIGTERM the proxy lets requests finish, then exits.`,
 				return usageError{errors.New("--timeout and --grace must be above 0")}
 			}
 			if listen == "" {
-				return usageError{errors.New("--listen is empty")}
+				return errNoListen
 			}
 			options.Logger = newLogger(cmd)
 			s, err := shared.start(cmd.Context(), options.Logger)

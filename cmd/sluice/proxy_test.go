@@ -123,8 +123,11 @@ func TestProxyRefusesToStart(t *testing.T) {
 }
 
 func TestMisplacedURLsKeepTheirSecrets(t *testing.T) {
-	for _, url := range []string{"etcd://root:hunter2@127.0.0.1:1/k", `etcd://root:"hunter2@127.0.0.1:1/k`, "consul://127.0.0.1:1/k?token=hunter2"} {
-		for _, args := range [][]string{{url}, {"replay", url}, {"proxy", url}, {"proxy", "--timeout", url}, {"demo", "--admin=" + url}, {"check", "--kind", url, "-"}} {
+	for _, url := range []string{
+		"etcd://root:hunter2@127.0.0.1:1,127.0.0.1:2/k", "etcd:/root:hunter2@127.0.0.1:1/k", "root:hunter2@127.0.0.1:1/k",
+		`etcd://root:"hunter2@127.0.0.1:1/k`, "consul://127.0.0.1:1/k?token=hunter2",
+	} {
+		for _, args := range [][]string{{url}, {"replay", url}, {"proxy", url}, {"proxy", "--trusted-proxy", url}, {"demo", "--admin=" + url}, {"check", "--kind", url, "-"}} {
 			if got := publishRun(t, "", args...); got.code == exitOK || strings.Contains(got.stdout+got.stderr, "hunter2") {
 				t.Errorf("%v: got %+v, want a failure and no secret", args, got)
 			}

@@ -31,6 +31,9 @@ requests that it has read, then exits.`,
     --redis redis://redis:6379 --namespace orders --rules nacos://nacos:8848/orders-flow-rules`,
 		Args: onlyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if listen == "" {
+				return errNoListen
+			}
 			addr, err := net.ResolveTCPAddr("tcp", string(listen))
 			if err != nil {
 				return usageError{fmt.Errorf("--listen: %w", err)}

@@ -9,6 +9,7 @@ package paths
 import (
 	"net/url"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -51,6 +52,17 @@ func AppendReadings(readings []string, u *url.URL) []string {
 		readings = appendNew(readings, start, u.Path)
 	}
 	return readings
+}
+
+var longParameter = regexp.MustCompile(`(;[^;/=]*=)[^;/]{16,}`)
+
+// WithoutSessionIDs empties path parameters that are long enough to be secrets,
+// as in ";jsessionid=…". A resource's name shows in metrics and logs.
+func WithoutSessionIDs(reading string) string {
+	if strings.IndexByte(reading, ';') < 0 {
+		return reading
+	}
+	return longParameter.ReplaceAllString(reading, "$1")
 }
 
 // libertiesWith returns the liberties that might change a URL's path.

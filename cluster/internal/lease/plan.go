@@ -162,7 +162,7 @@ func (a *Account) Apply(now time.Duration, call Call, reply ledger.Reply) (bucke
 
 	a.freshUntil = now + a.period + a.lead()
 	a.ample = reply.Room[0] > max(smallLimit, a.Window.Limit/2)
-	a.fleetUsed = call.Window.Limit - slices.Min(reply.Room[:])
+	a.fleetUsed = call.Limit - slices.Min(reply.Room[:])
 	a.lowWater = 0
 	if call.Leasing {
 		a.lowWater = a.cover(a.lead())
