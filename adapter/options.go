@@ -51,7 +51,7 @@ type Options[C any] struct {
 	TrustedProxies []netip.Prefix
 
 	// IsFailure reports whether circuit breakers count a response as an error.
-	// The default is a status of 500 or more. A panic always counts.
+	// The default is a status of 500 or more. A panic counts too, unless the client has left.
 	IsFailure func(c C, status int) bool
 
 	// Blocked answers a refused request, whose Retry-After header is already

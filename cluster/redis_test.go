@@ -204,6 +204,7 @@ func TestRedisThatCannotWriteIsAnOutage(t *testing.T) {
 	c, client := open(t, urlOf(server)), clientOf(t, server)
 	require.NoError(t, client.ConfigSet(t.Context(), "maxmemory", "1").Err())
 	assert.True(t, c.Flow(holding(1, 10)).Take(t.Context(), 1, nil).Fallback)
+	eventually(t, "the outage", func() bool { return !c.Health().Connected })
 	since, trips := c.Health().Since, c.Health().RoundTrips
 	eventually(t, "some probes", func() bool { return c.Health().RoundTrips > trips+3 })
 	assert.ErrorContains(t, c.Health().Err, "OOM")

@@ -12,7 +12,7 @@ type DoOptions[T any] struct {
 	// Call says more about the call, as in [Engine.Enter].
 	Call []CallOption
 
-	// Timeout puts a deadline on the work's context. If a [DegradeRule] has a
+	// Timeout puts a deadline on the work's context, after any wait in a queue. If a [DegradeRule] has a
 	// Timeout too, the shorter applies. The default is none.
 	Timeout time.Duration
 
@@ -46,8 +46,8 @@ func Do[T any](ctx context.Context, engine *Engine, resource string, work func(c
 	if err := ctx.Err(); err != nil {
 		return result, err
 	}
-	failed := false
 	entry, err := engine.Enter(ctx, resource, options.Call...)
+	failed := errors.Is(err, context.DeadlineExceeded) // in a queue
 	if err == nil {
 		result, failed, err = options.run(ctx, entry, work)
 	}
@@ -73,16 +73,18 @@ func (o *DoOptions[T]) run(caller context.Context, entry Entry, work func(contex
 	ctx := entry.Context()
 	ruled := entry.Timeout()
 	timeout := min(cmp.Or(o.Timeout, ruled), cmp.Or(ruled, o.Timeout))
+	var deadline time.Time
 	if timeout != 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, timeout)
+		deadline = time.Now().Add(timeout)
+		ctx, cancel = context.WithDeadline(ctx, deadline)
 		defer cancel()
 	}
 
 	result, err = work(ctx)
 	switch {
-	case err == nil && timeout != 0 && caller.Err() == nil:
-		failure = ctx.Err() // nil unless the result came late
+	case err == nil && timeout != 0 && !time.Now().Before(deadline):
+		failure = context.DeadlineExceeded
 	case err != nil && errors.Is(caller.Err(), context.Canceled):
 		failure, abandoned = nil, true
 	case err != nil && (o.IsFailure == nil || o.IsFailure(err)):

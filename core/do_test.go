@@ -176,3 +176,45 @@ func ExampleDo() {
 	// 12.50 <nil>
 	// busy <nil>
 }
+
+func TestDoCountsALateResultWhoseCallerHasGivenUpToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, core.Rules{})
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+		defer cancel()
+		_, err := core.Do(ctx, r.Engine, "deaf", func(context.Context) (int, error) {
+			time.Sleep(time.Minute)
+			return 0, nil
+		}, &core.DoOptions[int]{Timeout: time.Second})
+		equal(t, "error", err, nil)
+		equal(t, "failed", r.stats("deaf").Failed, 1)
+	})
+}
+
+func TestOverloadedQueueServesCallersWithShortDeadlines(t *testing.T) {
+	hot := core.ParamFlowRule{Resource: "a", Count: 50, Behavior: core.Queue, MaxQueueingTime: 500 * time.Millisecond}
+	for _, rules := range []core.Rules{flows(queue("a", 50)), params(hot)} {
+		synctest.Test(t, func(t *testing.T) {
+			engine := core.New(core.WithLogger(slog.New(slog.DiscardHandler)))
+			defer engine.Close()
+			equal(t, "load", engine.Load("test", rules), nil)
+			options := fallbacks()
+			options.Call = []core.CallOption{core.WithArg(1)}
+			results := make(chan string, 1000)
+			for range cap(results) { // twice the limit, for ten seconds
+				go func() {
+					ctx, cancel := context.WithTimeout(t.Context(), 305*time.Millisecond)
+					defer cancel()
+					result, _ := core.Do(ctx, engine, "a", func(context.Context) (string, error) { return "done", nil }, options)
+					results <- result
+				}()
+				time.Sleep(10 * time.Millisecond)
+			}
+			got := map[string]int{}
+			for range cap(results) {
+				got[<-results]++
+			}
+			equal(t, "results", fmt.Sprint(got), "map[done:515 failed: context deadline exceeded:485]")
+		})
+	}
+}

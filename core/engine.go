@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"hash/maphash"
 	"log/slog"
@@ -88,7 +89,7 @@ func (e *Engine) Close() error {
 
 // WithLogger sets where the engine logs. The default is [slog.Default].
 func WithLogger(logger *slog.Logger) Option {
-	return func(e *Engine) { e.logger = logger }
+	return func(e *Engine) { e.logger = cmp.Or(logger, e.logger) }
 }
 
 // WithCluster makes rules in cluster mode hold across a fleet. Without it they

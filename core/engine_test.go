@@ -149,6 +149,12 @@ func TestWaitingCall(t *testing.T) {
 		defer cancel()
 		_, err = engine.Enter(ctx, "a")
 		equal(t, "error", err, context.DeadlineExceeded)
+		equal(t, "wait, with a deadline before its turn", time.Since(start), 200*time.Millisecond)
+
+		ctx, cancel = context.WithCancel(t.Context())
+		time.AfterFunc(50*time.Millisecond, cancel)
+		_, err = engine.Enter(ctx, "a")
+		equal(t, "error", err, context.Canceled)
 		equal(t, "wait", time.Since(start), 250*time.Millisecond)
 		equal(t, "in flight", maps.Collect(engine.Resources())["a"].InFlight, 2)
 	})
@@ -333,4 +339,10 @@ func TestExtremeLimitsDoNotOverflow(t *testing.T) {
 	slow := queue("a", 1)
 	slow.StatInterval = math.MaxInt32 * time.Second
 	newRig(t, flows(slow)).want("pass flow", "a", core.WithCount(5_000_000))
+}
+
+func TestNilLoggerIsTheDefault(t *testing.T) {
+	r := newRig(t, flows(core.FlowRule{Resource: "a"}), core.WithLogger(nil))
+	r.want("flow", "a")
+	equal(t, "Close, which logs the block", r.Close(), nil)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"time"
 
 	"github.com/sluice/sluice/core/internal/meter"
 )
@@ -14,7 +13,8 @@ import (
 //
 // A refusal is a [*BlockError], for which errors.Is(err, [ErrBlocked]) holds.
 // Enter waits if a queueing rule says so, and returns ctx's error if that ends
-// meanwhile. The call inherits the origin and entrance that ctx carries.
+// meanwhile: at once, if its deadline is before the call's turn.
+// The call inherits the origin and entrance that ctx carries.
 func (e *Engine) Enter(ctx context.Context, resource string, options ...CallOption) (entry Entry, err error) {
 	res := e.resource(resource)
 	inherited, _ := ctx.Value(scopeKey{}).(*scope)
@@ -117,6 +117,7 @@ const (
 	unsure  = outcome(meter.Unsure) // run it again under exact holds
 	delayed = unsure + 1            // passed after a wait
 	ended   = unsure + 2            // the context did, with call.err
+	tooLate = unsure + 3            // the context would before the call's turn
 )
 
 func (c *call) run(entry *Entry, options []CallOption) error {
@@ -168,6 +169,9 @@ func (c *call) decide(p *plan, options []CallOption) error {
 			first = i + 1
 		case ended:
 			return c.err
+		case tooLate:
+			c.refuse(s)
+			return context.DeadlineExceeded
 		case passed:
 		}
 		done = max(done, i+1)
@@ -216,19 +220,6 @@ func (c *call) checkBudget(r *rule, values []Value) outcome {
 		}
 	}
 	return refused
-}
-
-// delay makes the call wait, with no hold taken.
-func (c *call) delay(s *step, wait int64) outcome {
-	if wait == 0 || s.shadow {
-		return passed
-	}
-	c.unlock()
-	if c.err = c.engine.sleep(c.ctx, time.Duration(wait)); c.err != nil {
-		return ended
-	}
-	c.now = c.engine.now()
-	return delayed
 }
 
 // refuse counts a step's refusal, and reports whether it stands.

@@ -114,8 +114,11 @@ func (c *call) limitFlow(s *step, h meter.Hold) (result outcome, wait int64) {
 	if s.warmUp != nil {
 		cost = pace.Rounded(float64(c.n) / count * float64(r.StatInterval.Milliseconds()))
 	}
-	wait, ok := s.queue.Join(c.now, cost, int64(r.MaxQueueingTime))
-	return verdict(ok), wait
+	wait, ok := s.queue.Join(c.now, cost, int64(r.MaxQueueingTime), c.patience(s))
+	if !ok {
+		return turnedAway(wait), 0
+	}
+	return passed, wait
 }
 
 // limitRate refuses a call that would bring a period's passes over count. A

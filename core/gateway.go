@@ -31,8 +31,15 @@ func newGatewayRule(r GatewayFlowRule, seed maphash.Seed) (h *hotRule, err error
 		Behavior: r.Behavior, MaxQueueingTime: r.MaxQueueingTime,
 	}, seed)
 	h.request = &requestField{GatewayParam: r.Param, slot: maphash.Comparable(seed, r.Param)}
-	if r.Param.Match == MatchRegex {
+	// A request shows its host in lower case.
+	host := r.Param.Part == HostHeader || r.Param.Part == Header && strings.EqualFold(r.Param.Field, "Host")
+	switch {
+	case r.Param.Match == MatchRegex && host:
+		h.request.regex, err = pathmatch.Regex("(?i)" + r.Param.Pattern)
+	case r.Param.Match == MatchRegex:
 		h.request.regex, err = pathmatch.Regex(r.Param.Pattern)
+	case host:
+		h.request.Pattern = strings.ToLower(r.Param.Pattern)
 	}
 	return h, err
 }

@@ -106,9 +106,13 @@ func (c *call) limitValues(s *step, values []Value, slot uint64) outcome {
 	}
 	result := passed
 	for i := 0; i < len(values) && result != ended; i++ {
-		wait, ok := r.take(c.res, &values[i], c.now, c.n)
+		var patience int64
+		if r.hot.queues {
+			patience = c.patience(s)
+		}
+		wait, ok := r.take(c.res, &values[i], c.now, c.n, patience)
 		if !ok {
-			return refused
+			return turnedAway(wait)
 		}
 		result = max(result, c.delay(s, wait))
 	}
@@ -116,10 +120,10 @@ func (c *call) limitValues(s *step, values []Value, slot uint64) outcome {
 }
 
 // take charges n to one value, and returns how long the call must wait.
-func (r *rule) take(res *resource, v *Value, now, n int64) (wait int64, ok bool) {
+func (r *rule) take(res *resource, v *Value, now, n, patience int64) (wait int64, ok bool) {
 	hash := v.hash(res.engine.seed)
 	count, named := r.hot.limit(hash)
-	return r.hot.limiter.Take(hash+res.hash*oddMultiplier, named && r.pattern == nil, now, n, count)
+	return r.hot.limiter.Take(hash+res.hash*oddMultiplier, named && r.pattern == nil, now, n, patience, count)
 }
 
 // oddMultiplier keeps a sum of two hashes from being symmetric in them.

@@ -92,7 +92,7 @@ func (r *rule) drawFor(res *resource, options []CallOption, now int64) bool {
 	values, _ := r.hot.pick(options, res.engine.seed)
 	for i := range values {
 		r.noteMatch()
-		if _, ok := r.take(res, &values[i], now, 1); !ok {
+		if _, ok := r.take(res, &values[i], now, 1, 0); !ok {
 			return false
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/converter"
@@ -30,12 +31,16 @@ type Binding struct {
 	copy    *lastGood
 	watch   *watch
 	running sync.WaitGroup
+	closing atomic.Bool
 
 	// Only the goroutine that reads the source uses these.
 	seen      Document    // what the store last held, good or bad
 	seenUnder uint64      // the watch under which it did, if no read has failed since; else 0
 	rejected  *core.Rules // its rules, if they are sound but the target refused them
 	goneSince time.Time   // when it was first found deleted, until that is confirmed
+
+	suspect      string // the digest of a document that the target refused before this process began
+	suspectUntil time.Time
 
 	watchFailures int // in a row, on a healthy store; only the watching goroutine uses it
 
@@ -74,7 +79,10 @@ func Bind(ctx context.Context, target Target, src *Source, opts ...Option) (*Bin
 		_ = b.Close()
 		return nil, src.named(err)
 	}
-	b.running.Go(func() { b.follow(src.life) })
+	b.running.Go(func() {
+		b.follow(src.life)
+		b.stopped()
+	})
 	return b, nil
 }
 
@@ -84,6 +92,7 @@ func (b *Binding) start(ctx context.Context) error {
 		return err
 	}
 	b.watch.awaitFirst(ctx)
+	b.suspect, b.suspectUntil = b.copy.rejected(), time.Now().Add(suspectWait)
 	err := b.refresh(ctx)
 	switch {
 	case err == nil:
@@ -117,6 +126,7 @@ func (b *Binding) startOnCopy() bool {
 	}
 	if err != nil {
 		b.log.Warn("the last good copy is refused", "file", b.copy.path, "error", err)
+		b.copy.markRejected("") // so that the next start need not wait on it
 		return false
 	}
 	b.log.Warn("running on the last good copy", "revision", doc.Revision, "rules", b.rules.Len(),
@@ -156,6 +166,15 @@ func (b *Binding) convert(data []byte) (rules core.Rules, err error) {
 	}
 	return converter.Decode(data, converter.WithKind(b.options.kind), converter.WithSource(b.source.Name()),
 		converter.WithWarnings(func(p converter.Problem) { b.log.Warn("doubtful rule", "problem", p.String()) }))
+}
+
+// stopped keeps a binding that follows nothing any more from looking healthy.
+func (b *Binding) stopped() {
+	if !b.closing.Load() { // someone closed its source
+		b.setHealth(Unreachable, ErrClosed)
+		return
+	}
+	b.update(func(s *Status) { s.Health, s.Problem, s.HealthSince = Unreachable, ErrClosed.Error(), time.Now() })
 }
 
 // watchEnded logs the end of a watch: loudly once, if reads work and watches never do.
@@ -205,6 +224,7 @@ func (b *Binding) Writable() bool { return b.options.convert == nil && b.source.
 // Close stops following the source, closes it, and waits for the binding's
 // goroutines. The rules stay in force. Later calls change nothing.
 func (b *Binding) Close() error {
+	b.closing.Store(true)
 	err := b.source.Close()
 	b.running.Wait()
 	return err

@@ -296,6 +296,46 @@ func TestTargetsRefusalIsTriedAgain(t *testing.T) {
 	})
 }
 
+func TestAClashBetweenSourcesDoesNotStopARestart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shared := func(resource string, flowID int) []byte {
+			return fmt.Appendf(nil, `[{"resource":%q,"count":1,"clusterMode":true,"clusterConfig":{"flowId":%d}}]`, resource, flowID)
+		}
+		copies, stores := datasource.WithCopyDir(t.TempDir()), []*store{holding(shared("a", 1)), holding(shared("b", 2))}
+		runUntil := func(story func()) (revisions string) {
+			engine := core.New(core.WithLogger(slog.New(slog.DiscardHandler)))
+			defer engine.Close()
+			for i, s := range stores {
+				b, err := datasource.Bind(t.Context(), engine, datasource.New(s), quiet, copies, datasource.WithName(fmt.Sprint(i)))
+				must(t, err)
+				defer func() { revisions = b.Status().Revision + revisions; b.Close() }()
+			}
+			story()
+			pass(time.Minute)
+			return ""
+		}
+		clashed := runUntil(func() { stores[0].put(shared("a", 2)) })
+		restarted := runUntil(func() {})
+		stores[1].put(shared("b", 3))
+		if mended := runUntil(func() {}); clashed != "11" || restarted != "11" || mended != "22" {
+			t.Errorf("revisions in force: %s, %s and %s; want 11, 11 and 22", clashed, restarted, mended)
+		}
+	})
+}
+
+func TestABindingWhoseSourceIsClosedSaysSo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		src := datasource.New(holding(limit(1)))
+		f, err := datasourcetest.Follow(t, src)
+		must(t, err)
+		must(t, src.Close())
+		pass(time.Second)
+		if status := f.Status(); status.Health != datasource.Unreachable || !strings.Contains(f.Log(), datasource.ErrClosed.Error()) {
+			t.Errorf("status %+v, want unreachable and a warning", status)
+		}
+	})
+}
+
 func TestSourcesOwnTheirRules(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		engine := core.New(core.WithLogger(slog.New(slog.DiscardHandler)))

@@ -26,9 +26,15 @@ const (
 	readSpacing = 50 * time.Millisecond
 	readBurst   = 4
 
+	// A document that clashed with another source's rules waits this long after a
+	// restart. Were it loaded first, that other source would be refused instead.
+	suspectWait = 30 * time.Second
+
 	// unread stands for the revision of a document that is too large to fetch.
 	unread = "unread"
 )
+
+var errSuspect = errors.New("it was refused before this process began, and is tried again once the other sources have had time to load")
 
 // follow reads the source on every hint and on a timer, until ctx ends. It is the
 // only reader, so documents take effect in the order in which the store held them.
@@ -129,7 +135,14 @@ func (b *Binding) present(doc Document, fault error) error {
 }
 
 func (b *Binding) apply(doc Document, rules core.Rules) error {
+	if time.Now().Before(b.suspectUntil) && b.suspect != "" && b.suspect == doc.Digest() {
+		b.rejected = &rules
+		return errSuspect
+	}
 	if err := b.enforce(doc, rules, false); err != nil {
+		if b.rejected == nil {
+			b.copy.markRejected(doc.Digest())
+		}
 		b.rejected = &rules
 		return err
 	}

@@ -30,6 +30,8 @@ type copyFile struct {
 	// come back by themselves, but it stays here for a person to recover.
 	Gone     bool   `json:"gone,omitempty"`
 	Document []byte `json:"document"`
+	// Rejected is the digest of a later document, sound in itself, that the target refused.
+	Rejected string `json:"rejected,omitempty"`
 }
 
 // lastGood keeps a source's last good document on disk. Its failures only warn.
@@ -122,6 +124,20 @@ func (c *lastGood) markGone() {
 		file.Gone = true
 		c.write(file)
 	}
+}
+
+func (c *lastGood) markRejected(digest string) {
+	if file, err := c.read(); err == nil && file.Rejected != digest {
+		file.Rejected = digest
+		c.write(file)
+	}
+}
+
+func (c *lastGood) rejected() (digest string) {
+	if file, err := c.read(); err == nil {
+		return file.Rejected
+	}
+	return ""
 }
 
 func (c *lastGood) write(file copyFile) {

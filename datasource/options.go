@@ -33,7 +33,8 @@ func WithConverter(convert func(data []byte) (core.Rules, error)) Option {
 }
 
 // WithName replaces the source's name as the owner of the rules in the target,
-// in status and in logs. Two bindings of one document to one target need it.
+// in status and in logs. Two bindings of one document to one target need it:
+// those with the same name replace each other's rules.
 func WithName(name string) Option { return func(o *options) { o.name = name } }
 
 // WithLogger sets the logger. The default is [slog.Default].

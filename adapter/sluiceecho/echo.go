@@ -31,7 +31,7 @@ func Middleware(engine *core.Engine, options *Options) echo.MiddlewareFunc {
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) (err error) {
 			r, response := c.Request(), c.Response()
-			guard.Serve(c, response, r, c.Path(), func(visit adapter.Visit) int {
+			guard.Serve(c, response, r, routeOf(c), func(visit adapter.Visit) int {
 				served := r.WithContext(visit.Context)
 				defer respond.CopyBack(r, served)
 				c.SetRequest(served)
@@ -57,6 +57,14 @@ func Middleware(engine *core.Engine, options *Options) echo.MiddlewareFunc {
 			return err
 		}
 	}
+}
+
+// routeOf returns "" if the path has a route but none for the method, so that Echo itself answers.
+func routeOf(c echo.Context) string {
+	if c.Get(echo.ContextKeyHeaderAllow) != nil {
+		return ""
+	}
+	return c.Path()
 }
 
 // statusOf reads an error as Echo's default handler does, which unwraps nothing

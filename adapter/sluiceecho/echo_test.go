@@ -64,3 +64,16 @@ func TestReturnedErrors(t *testing.T) {
 		engine.Ended(path, 1, test.failed)
 	}
 }
+
+func TestOtherMethodsAreNoCallsOfARoute(t *testing.T) {
+	router := echo.New()
+	router.Use(sluiceecho.Middleware(adaptertest.NewEngine(t, adaptertest.Limit(1, "/pay")).Engine, nil))
+	router.POST("/pay", func(c echo.Context) error { return c.NoContent(http.StatusOK) })
+	var statuses []int
+	for _, method := range []string{http.MethodGet, http.MethodOptions, http.MethodPost, http.MethodPost} {
+		w := httptest.NewRecorder()
+		router.ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), method, "/pay", nil))
+		statuses = append(statuses, w.Code)
+	}
+	adaptertest.Equal(t, "statuses", fmt.Sprint(statuses), "[405 204 200 429]")
+}

@@ -23,8 +23,8 @@ type TransportOptions struct {
 	// Args gives a request's arguments for hot-parameter rules.
 	Args func(r *http.Request) []core.CallOption
 
-	// Timeout bounds an exchange, the response's body included. If a rule has a
-	// timeoutMs too, the shorter applies. The default is none.
+	// Timeout bounds an exchange, with the response's body but not a wait in a queue.
+	// If a rule has a timeoutMs too, the shorter applies. The default is none.
 	Timeout time.Duration
 
 	// IsFailure reports whether circuit breakers count a response as an error.
@@ -91,7 +91,7 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		if r.Body != nil {
 			r.Body.Close()
 		}
-		if !errors.Is(err, core.ErrBlocked) {
+		if !errors.Is(err, core.ErrBlocked) && !errors.Is(err, context.DeadlineExceeded) {
 			return nil, err
 		}
 		return t.fallBack(r, err)

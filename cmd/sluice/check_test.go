@@ -44,6 +44,12 @@ func TestFmtIsStable(t *testing.T) {
 	assert.Equal(t, first, second)
 }
 
+func TestFmtSaysWhatJavaWouldStillMisread(t *testing.T) {
+	code, _, stderr := inspect(t, `{"resource":"a","threshold":600,"statIntervalInMs":60000}`, "fmt", "-")
+	assert.Equal(t, exitOK, code)
+	assert.Regexp(t, `^note: the output:.*statIntervalInMs`, stderr)
+}
+
 func TestFmtPrintsNothingOfABadDocument(t *testing.T) {
 	code, stdout, stderr := inspect(t, `[{"resource":"a","count":1},{"resource":"b"}]`, "fmt", "-")
 	assert.Equal(t, exitFailure, code)

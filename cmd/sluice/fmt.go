@@ -34,6 +34,13 @@ not. The source is left as it is. "-" is standard input.` + sourceHelp,
 			if err != nil {
 				return err
 			}
+			misreads, err := converter.CheckJava(data, converter.WithKind(in.kind), converter.WithSource("the output"))
+			if err != nil {
+				return err
+			}
+			for _, problem := range misreads {
+				notef(cmd, "note: %s", problem)
+			}
 			text := string(data)
 			if isTerminal(cmd.OutOrStdout()) {
 				text = forTerminal(text)

@@ -109,14 +109,23 @@ func namespacesAndGroupsAreApart(c config) {
 	first.WantLimits(1)
 }
 
+// A bare watch can lose a change or its connection, so it gets several tries.
 func publicNamespaceIsNotified(c config) {
-	named := c
-	named.Namespace = "public"
-	changes, _ := c.watch(named.driver(c.Server.Addr))
-	for n := range 2 { // the first may come with the listener's registration
-		c.must(c.Put(limit(n)))
-		c.receive(changes)
-	}
+	c.eventually("two changes in a row", func() error {
+		c := newConfig(c.T, c.Server)
+		named := c
+		named.Namespace = "public"
+		changes, _ := c.watch(named.driver(c.Server.Addr))
+		for n := range 2 { // the first may come with the listener's registration
+			c.must(c.Put(limit(n)))
+			select {
+			case <-changes:
+			case <-time.After(10 * time.Second):
+				return errors.New("one did not come")
+			}
+		}
+		return nil
+	})
 }
 
 // This pins what the documentation warns of.

@@ -35,6 +35,12 @@ func Gateway(t *testing.T, resource string, serve func(engine *Engine, trusted [
 		"host": {param: core.GatewayParam{Part: core.HostHeader}, requests: []request{
 			{ok, "", "Host: a.test"}, {ok, "", "Host: b.test"}, {refused, "", "Host: A.Test"},
 		}},
+		"host pattern": {param: core.GatewayParam{Part: core.HostHeader, Pattern: "A.Test"}, requests: []request{
+			{ok, "", "Host: A.Test"}, {refused, "", "Host: a.test"}, {ok, "", "Host: b.test"}, {ok, "", "Host: b.test"},
+		}},
+		"host regex": {param: core.GatewayParam{Part: core.HostHeader, Pattern: `A\.\S+`, Match: core.MatchRegex}, requests: []request{
+			{ok, "", "Host: A.Test"}, {refused, "", "Host: a.test"},
+		}},
 		"header": {core.GatewayParam{Part: core.Header, Field: "x-key"}, Loopback, []request{
 			{ok, "", "X-Key: a"}, {ok, "", "X-Key: b"}, {refused, "", "X-KEY: a"}, {ok, "", ""}, {ok, "", ""},
 		}},

@@ -35,8 +35,9 @@ func NewLimiter(config Config) *Limiter {
 }
 
 // Take charges n to a value whose limit is count, a whole number or a fraction
-// below 1. It returns how long the call must wait. A pinned value is never forgotten.
-func (l *Limiter) Take(key uint64, pinned bool, now, n int64, count float64) (wait int64, ok bool) {
+// below 1. It returns how long the call must wait, as [pace.Queue.Join] does. A pinned
+// value is never forgotten.
+func (l *Limiter) Take(key uint64, pinned bool, now, n, patience int64, count float64) (wait int64, ok bool) {
 	if count == 0 {
 		return 0, false
 	}
@@ -45,10 +46,10 @@ func (l *Limiter) Take(key uint64, pinned bool, now, n int64, count float64) (wa
 	switch s := shard.stateLocked(key, pinned); {
 	case l.config.Queue:
 		cost := pace.Rounded(float64(n) * float64(l.config.Period.Milliseconds()) / count)
-		wait, ok = s.join(now, cost, int64(l.config.MaxWait))
+		wait, ok = s.join(now, cost, int64(l.config.MaxWait), patience)
 	case count < 1:
 		if n <= 1 {
-			_, ok = s.join(now, pace.Spacing(1, count, l.config.Period), 0)
+			_, ok = s.join(now, pace.Spacing(1, count, l.config.Period), 0, 0)
 		}
 	default:
 		ok = s.draw(now/int64(time.Millisecond), n, count, &l.config)
@@ -57,10 +58,13 @@ func (l *Limiter) Take(key uint64, pinned bool, now, n int64, count float64) (wa
 	return wait, ok
 }
 
-func (s *state) join(now, cost, maxWait int64) (wait int64, ok bool) {
+func (s *state) join(now, cost, maxWait, patience int64) (wait int64, ok bool) {
 	due := pace.Next(s.at, now, cost)
 	if due > now && due-now >= maxWait {
 		return 0, false
+	}
+	if due-now > patience {
+		return due - now, false
 	}
 	s.at = due
 	return due - now, true

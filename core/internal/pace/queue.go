@@ -13,6 +13,9 @@ const (
 	century     = float64(100 * 365 * 24 * time.Hour)
 )
 
+// Forever is the patience of a caller without a deadline.
+const Forever = math.MaxInt64
+
 // Next returns when a call that costs cost may go, after one that went at last.
 // A last of 0 means that none has.
 func Next(last, now, cost int64) int64 {
@@ -27,12 +30,16 @@ func Next(last, now, cost int64) int64 {
 type Queue struct{ last atomic.Int64 }
 
 // Join takes a place and returns the wait for it, unless that is over maxWait.
-func (q *Queue) Join(now, cost, maxWait int64) (wait int64, ok bool) {
+// If it is over only the caller's patience, it is returned with no place taken.
+func (q *Queue) Join(now, cost, maxWait, patience int64) (wait int64, ok bool) {
 	for {
 		last := q.last.Load()
 		due := Next(last, now, cost)
 		if due-now > maxWait {
 			return 0, false
+		}
+		if due-now > patience {
+			return due - now, false
 		}
 		if q.last.CompareAndSwap(last, due) {
 			return due - now, true
