@@ -12,7 +12,8 @@ import (
 const (
 	heartbeat = 500 * time.Millisecond
 	// memberTTL and a heartbeat fit in the 2 s after which the Java clients of a
-	// dead token server turn up at another, so they never count twice.
+	// dead token server turn up at another, so they count twice only
+	// while the fleet regroups.
 	memberTTL = 1500 * time.Millisecond
 	// regroup is how long the others may take to come back after an outage.
 	regroup = 3 * time.Second

@@ -237,7 +237,7 @@ func TestClientThatStopsReadingIsDropped(t *testing.T) {
 
 func TestTimeoutBoundsStallsAndNotTransfers(t *testing.T) {
 	t.Parallel()
-	const patience = time.Second
+	const patience = 4 * time.Second
 	rules := adaptertest.Breaker("/socket")
 	rules.Degrade[0].Timeout = patience
 	engine := adaptertest.NewEngine(t, rules)

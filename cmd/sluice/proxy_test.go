@@ -79,7 +79,7 @@ func TestProxyFollowsItsSources(t *testing.T) {
 }
 
 func TestProxiesShareALimit(t *testing.T) {
-	args := []string{"--redis", "redis://" + testserver.Redis(t).Addr, "--namespace", "test", "--fleet-size", "2", "--rules", publishedFile(t,
+	args := []string{"--redis", "redis://" + testserver.Redis(t).Addr, "--redis-timeout", "30s", "--namespace", "test", "--fleet-size", "2", "--rules", publishedFile(t,
 		`[{"resource": "/a", "count": 1, "clusterMode": true, "clusterConfig": {"flowId": 1, "thresholdType": 1, "windowIntervalMs": 20000}}]`)}
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
 	first, second := startProxy(t, args...), startProxy(t, args...)
@@ -91,7 +91,7 @@ func TestProxiesShareALimit(t *testing.T) {
 			}
 		}
 	}
-	if passed == 0 || passed > 30 { // 20, unless a busy machine makes Redis seem away
+	if passed == 0 || passed > 20 {
 		t.Errorf("%d of 40 requests passed a limit of 20", passed)
 	}
 }

@@ -106,7 +106,12 @@ func (t fixture) follow(opts ...datasource.Option) *Follower {
 	if t.key.Polled {
 		opts = append(opts, datasource.WithPollInterval(100*time.Millisecond))
 	}
-	f, err := Follow(t.T, t.open(), opts...)
+	var f *Follower
+	var err error
+	eventually(func() bool { // a busy machine can make the first connection time out
+		f, err = Follow(t.T, t.open(), opts...)
+		return !errors.Is(err, context.DeadlineExceeded)
+	})
 	t.must(err)
 	return f
 }

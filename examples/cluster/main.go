@@ -28,18 +28,18 @@ const (
 func main() {
 	redis := flag.String("redis", "redis://127.0.0.1:6379", "URL of Redis")
 	flag.Parse()
-	passed, err := run(context.Background(), *redis)
+	passed, err := run(context.Background(), *redis, 0)
 	if err != nil {
 		log.Fatal(err)
 	}
 	fmt.Printf("In %v the instances admitted %v calls, %d in all.\n", duration, passed, passed[0]+passed[1]+passed[2])
 }
 
-func run(ctx context.Context, redis string) (passed [instances]int, err error) {
+func run(ctx context.Context, redis string, timeout time.Duration) (passed [instances]int, err error) {
 	var fleet errgroup.Group
 	for i := range passed {
 		fleet.Go(func() (err error) {
-			passed[i], err = instance(ctx, redis)
+			passed[i], err = instance(ctx, redis, timeout)
 			return err
 		})
 	}
@@ -48,8 +48,8 @@ func run(ctx context.Context, redis string) (passed [instances]int, err error) {
 }
 
 // instance would be a process of its own. It shares nothing but Redis.
-func instance(ctx context.Context, redis string) (passed int, err error) {
-	tokens, err := cluster.OpenWith(ctx, redis, "example", cluster.Options{FleetSize: instances})
+func instance(ctx context.Context, redis string, timeout time.Duration) (passed int, err error) {
+	tokens, err := cluster.OpenWith(ctx, redis, "example", cluster.Options{FleetSize: instances, Timeout: timeout})
 	if err != nil {
 		return 0, err
 	}

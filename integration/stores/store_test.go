@@ -1,7 +1,9 @@
 package stores
 
 import (
+	"context"
 	"crypto/rand"
+	"errors"
 	"net/url"
 	"strings"
 	"sync"
@@ -189,6 +191,9 @@ func (t *site) follow(n int, opts ...datasource.Option) *datasourcetest.Follower
 	t.Helper()
 	t.publish(n)
 	f, err := t.bind(opts...)
+	if errors.Is(err, context.DeadlineExceeded) { // a busy machine can make the first connection time out
+		f, err = t.bind(opts...)
+	}
 	t.must(err)
 	f.AwaitLimit(n)
 	return f

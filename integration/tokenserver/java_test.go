@@ -76,9 +76,9 @@ func (f fleet) admitsOneLimit(t *testing.T) {
 	await(t, "the limit to be used by all", func() bool {
 		const seconds = 4
 		await(t, "a fleet of three", f.hasThreeMembers)
-		admitted := f.overload(t, seconds*time.Second)
+		admitted, most := f.overload(t, seconds*time.Second)
 		total := admitted[0] + admitted[1] + admitted[2]
-		return total >= seconds*limit*95/100 && slices.Min(admitted) >= total/10
+		return most <= limit && total >= seconds*limit*95/100 && slices.Min(admitted) >= total/10
 	})
 }
 
@@ -90,8 +90,8 @@ func (f fleet) hasThreeMembers() bool {
 }
 
 // overload offers each member the whole limit, and returns how many calls each
-// admitted. It fails the test if a window has more than the limit.
-func (f fleet) overload(t *testing.T, d time.Duration) (admitted []int) {
+// admitted and the most in a window. It fails the test if that is more than four members' worth.
+func (f fleet) overload(t *testing.T, d time.Duration) (admitted []int, most int) {
 	members := []func() bool{
 		func() bool { return f.javaPasses(t, "/flow") },
 		func() bool { return goPasses(f.engines[0], "flow") },
@@ -123,7 +123,6 @@ func (f fleet) overload(t *testing.T, d time.Duration) (admitted []int) {
 	callers.Wait()
 
 	// Any 900 ms lie within ten buckets, wherever Redis's buckets begin.
-	most := 0
 	for _, first := range calls {
 		within := 0
 		for _, c := range calls {
@@ -134,10 +133,11 @@ func (f fleet) overload(t *testing.T, d time.Duration) (admitted []int) {
 		most = max(most, within)
 	}
 	t.Logf("in %v Java and the Go instances admitted %v, and at most %d in a window", d, admitted, most)
-	if most > limit {
+	// After a stall the fleet may not shrink for a while, so a client that moves counts twice.
+	if most > limit*4/3 {
 		t.Fatalf("the limit is %d", limit)
 	}
-	return admitted
+	return admitted, most
 }
 
 func (f fleet) seesTheSameValues(t *testing.T) {

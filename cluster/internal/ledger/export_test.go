@@ -8,12 +8,13 @@ import (
 )
 
 // UseClockKey makes the scripts read the time from the list at key, as seconds
-// and microseconds, until the test ends.
+// and microseconds, until the test ends. Keys do not expire meanwhile.
 func UseClockKey(t *testing.T, key string) {
 	source, hash, script := exchangeSource, exchangeHash, attendScript
 	t.Cleanup(func() { exchangeSource, exchangeHash, attendScript = source, hash, script })
 
-	clock := strings.NewReplacer("redis.call('TIME')", "redis.call('LRANGE', '"+key+"', 0, 1)")
+	clock := strings.NewReplacer("redis.call('TIME')", "redis.call('LRANGE', '"+key+"', 0, 1)",
+		", 'PX', ARGV[7]", "", "redis.call('PEXPIRE', KEYS[1], ARGV[4])", "")
 	exchangeSource = clock.Replace(exchangeSource)
 	exchangeHash = redis.NewScript(exchangeSource).Hash()
 	attendScript = redis.NewScript(clock.Replace(attendSource))

@@ -41,12 +41,10 @@ func (r rig) setClock(now time.Duration) {
 	require.NoError(r.t, r.Client.LPush(r.t.Context(), "clock", (now%time.Second).Microseconds(), int64(now/time.Second)).Err())
 }
 
-// exchange also stops the key from expiring, which would go by the real clock.
 func (r rig) exchange(now time.Duration, request ledger.Request) ledger.Reply {
 	r.setClock(now)
 	replies, err := r.Exchange(r.t.Context(), []ledger.Request{request})
 	require.NoError(r.t, err)
-	require.NoError(r.t, r.Client.Persist(r.t.Context(), request.Key).Err())
 	return replies[0]
 }
 
@@ -130,7 +128,6 @@ func TestScriptsAgreeWithTheModel(t *testing.T) {
 			}
 			census, err := r.Attend(t.Context(), presence)
 			require.NoError(t, err)
-			require.NoError(t, r.Client.Persist(t.Context(), presence.Key).Err())
 			require.Equal(t, model.Attend(now, presence), census, "seed %d, step %d: %+v", seed, step, presence)
 		}
 	}
