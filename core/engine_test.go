@@ -149,13 +149,13 @@ func TestWaitingCall(t *testing.T) {
 		defer cancel()
 		_, err = engine.Enter(ctx, "a")
 		equal(t, "error", err, context.DeadlineExceeded)
-		equal(t, "wait, with a deadline before its turn", time.Since(start), 200*time.Millisecond)
+		equal(t, "wait", time.Since(start), 250*time.Millisecond)
 
 		ctx, cancel = context.WithCancel(t.Context())
 		time.AfterFunc(50*time.Millisecond, cancel)
 		_, err = engine.Enter(ctx, "a")
 		equal(t, "error", err, context.Canceled)
-		equal(t, "wait", time.Since(start), 250*time.Millisecond)
+		equal(t, "wait", time.Since(start), 300*time.Millisecond)
 		equal(t, "in flight", maps.Collect(engine.Resources())["a"].InFlight, 2)
 	})
 }

@@ -13,8 +13,7 @@ import (
 //
 // A refusal is a [*BlockError], for which errors.Is(err, [ErrBlocked]) holds.
 // Enter waits if a queueing rule says so, and returns ctx's error if that ends
-// meanwhile: at once, if its deadline is before the call's turn.
-// The call inherits the origin and entrance that ctx carries.
+// meanwhile. The call inherits the origin and entrance that ctx carries.
 func (e *Engine) Enter(ctx context.Context, resource string, options ...CallOption) (entry Entry, err error) {
 	res := e.resource(resource)
 	inherited, _ := ctx.Value(scopeKey{}).(*scope)
@@ -171,7 +170,7 @@ func (c *call) decide(p *plan, options []CallOption) error {
 			return c.err
 		case tooLate:
 			c.refuse(s)
-			return context.DeadlineExceeded
+			return c.awaitDeadline()
 		case passed:
 		}
 		done = max(done, i+1)

@@ -10,10 +10,18 @@ import (
 // beyond that, an overloaded queue would fill with places that nobody uses.
 func (c *call) patience(s *step) int64 {
 	deadline, ok := c.ctx.Deadline()
-	if !ok || s.shadow || c.engine.clock != nil {
+	if !ok || s.shadow || c.engine.clock != nil || c.ctx.Done() == nil {
 		return pace.Forever
 	}
 	return max(0, int64(time.Until(deadline)))
+}
+
+// awaitDeadline ends a call as if it had waited for its turn. To end it sooner would
+// make its error look like the resource's fault to the calls around it.
+func (c *call) awaitDeadline() error {
+	c.unlock()
+	<-c.ctx.Done()
+	return c.ctx.Err()
 }
 
 // turnedAway is the outcome for a call that got no place, by the wait that was offered.

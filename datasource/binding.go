@@ -104,7 +104,13 @@ func (b *Binding) start(ctx context.Context) error {
 		return nil
 	case !errors.Is(err, ErrNotFound) && b.startOnCopy():
 		return nil
-	case b.options.optional:
+	case errors.Is(err, errSuspect): // the copy is no better
+		b.suspect = ""
+		if err = b.apply(b.seen, *b.rejected); err == nil {
+			return nil
+		}
+	}
+	if b.options.optional {
 		b.log.Warn("starting without this source's rules")
 		return nil
 	}
@@ -126,7 +132,6 @@ func (b *Binding) startOnCopy() bool {
 	}
 	if err != nil {
 		b.log.Warn("the last good copy is refused", "file", b.copy.path, "error", err)
-		b.copy.markRejected("") // so that the next start need not wait on it
 		return false
 	}
 	b.log.Warn("running on the last good copy", "revision", doc.Revision, "rules", b.rules.Len(),

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/converter"
+	"github.com/stretchr/testify/assert"
+
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/datasource"
 	"github.com/sluice/sluice/datasource/datasourcetest"
@@ -302,24 +304,30 @@ func TestAClashBetweenSourcesDoesNotStopARestart(t *testing.T) {
 			return fmt.Appendf(nil, `[{"resource":%q,"count":1,"clusterMode":true,"clusterConfig":{"flowId":%d}}]`, resource, flowID)
 		}
 		copies, stores := datasource.WithCopyDir(t.TempDir()), []*store{holding(shared("a", 1)), holding(shared("b", 2))}
+		var refusals string
 		runUntil := func(story func()) (revisions string) {
+			refusals = ""
 			engine := core.New(core.WithLogger(slog.New(slog.DiscardHandler)))
 			defer engine.Close()
 			for i, s := range stores {
 				b, err := datasource.Bind(t.Context(), engine, datasource.New(s), quiet, copies, datasource.WithName(fmt.Sprint(i)))
 				must(t, err)
-				defer func() { revisions = b.Status().Revision + revisions; b.Close() }()
+				defer b.Close()
+				defer func() { revisions, refusals = b.Status().Revision+revisions, b.Status().LastRefusal.Reason+refusals }()
 			}
 			story()
 			pass(time.Minute)
 			return ""
 		}
-		clashed := runUntil(func() { stores[0].put(shared("a", 2)) })
-		restarted := runUntil(func() {})
+		assert.Equal(t, "11", runUntil(func() { stores[0].put(shared("a", 2)) }), "revisions after the clash")
+		assert.Equal(t, "11", runUntil(func() {}), "after a restart")
+		assert.Contains(t, refusals, "flowId 2")
 		stores[1].put(shared("b", 3))
-		if mended := runUntil(func() {}); clashed != "11" || restarted != "11" || mended != "22" {
-			t.Errorf("revisions in force: %s, %s and %s; want 11, 11 and 22", clashed, restarted, mended)
-		}
+		assert.Equal(t, "22", runUntil(func() {}), "after a mend")
+
+		assert.Equal(t, "22", runUntil(func() { stores[1].put(shared("b", 2)) }), "after another clash")
+		stores[0].put(shared("a", 3))
+		assert.Equal(t, "33", runUntil(func() {}), "when only the copy clashes")
 	})
 }
 

@@ -113,7 +113,10 @@ func (b *Binding) present(doc Document, fault error) error {
 		switch {
 		case b.rejected != nil:
 			// The target's reason may pass, as a clash with another source's rules does.
-			_ = b.apply(doc, *b.rejected)
+			err := b.apply(doc, *b.rejected)
+			if err != nil && !errors.Is(err, errSuspect) && b.status.LastRefusal.Reason == errSuspect.Error() {
+				b.refuse(doc, err)
+			}
 		case b.copy.behind() && !b.status.LastRefusal.Current:
 			b.copy.save(doc)
 		}

@@ -180,12 +180,14 @@ func TestEscapesSurviveBesideCharactersThatNeedThem(t *testing.T) {
 }
 
 func TestSessionIDsStayOutOfNames(t *testing.T) {
-	engine := adaptertest.NewEngine(t, core.Rules{})
+	const report = "/report;type=full-year-export"
+	engine := adaptertest.NewEngine(t, adaptertest.Limit(0, report))
 	f := start(t, engine, proxy.Options{}, repeatTarget)
-	const path = "/cart;v=1;jsessionid=0123456789ABCDEF.node1/items"
+	const path = "/cart;v=1;jsessionid=01234%2F56789.node1/items"
 	adaptertest.Equal(t, "what the upstream got", f.Get(path).Body, path)
 	names := slices.Sorted(maps.Keys(maps.Collect(engine.Resources())))
-	adaptertest.Equal(t, "resources", strings.Join(names, " "), "/cart/items /cart;v=1;jsessionid=/items")
+	adaptertest.Equal(t, "resources", strings.Join(names, " "), "/cart/items /cart;v=1;jsessionid=")
+	f.Want(http.StatusTooManyRequests, report)
 }
 
 func TestNoSpellingGetsAFreshCountUnderARegexRule(t *testing.T) {

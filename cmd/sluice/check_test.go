@@ -48,6 +48,9 @@ func TestFmtSaysWhatJavaWouldStillMisread(t *testing.T) {
 	code, _, stderr := inspect(t, `{"resource":"a","threshold":600,"statIntervalInMs":60000}`, "fmt", "-")
 	assert.Equal(t, exitOK, code)
 	assert.Regexp(t, `^note: the output:.*statIntervalInMs`, stderr)
+
+	code, _, stderr = inspect(t, `{"authority":[{"resource":"a","limitApp":"other"}]}`, "fmt", "-")
+	assert.Equal(t, exitOK, code, stderr)
 }
 
 func TestFmtPrintsNothingOfABadDocument(t *testing.T) {

@@ -54,15 +54,15 @@ func AppendReadings(readings []string, u *url.URL) []string {
 	return readings
 }
 
-var longParameter = regexp.MustCompile(`(;[^;/=]*=)[^;/]{16,}`)
+var sessionID = regexp.MustCompile(`(?is)(;[^;/=]*(?:sess[^;/=]*|sid|token)=).*`)
 
-// WithoutSessionIDs empties path parameters that are long enough to be secrets,
-// as in ";jsessionid=…". A resource's name shows in metrics and logs.
+// WithoutSessionIDs ends a reading at a parameter such as ";jsessionid=", since a
+// resource's name shows in metrics and logs. The ID may hold decoded slashes.
 func WithoutSessionIDs(reading string) string {
 	if strings.IndexByte(reading, ';') < 0 {
 		return reading
 	}
-	return longParameter.ReplaceAllString(reading, "$1")
+	return sessionID.ReplaceAllString(reading, "$1")
 }
 
 // libertiesWith returns the liberties that might change a URL's path.
