@@ -155,7 +155,7 @@ func (a *account) withdrawLocked(cl *claim) {
 // shareLocked returns the account's share for an outage, and its size.
 func (a *account) shareLocked(now time.Duration) (share *lease.Share, size float64) {
 	c := a.budget.cluster
-	size = a.terms.share(c.fleet.members.Load(), a.fleetSize)
+	size = a.terms.share(c.fleet.members.Load(), c.fleet.shares())
 	if a.share == nil {
 		a.share = lease.NewShare(now, a.lease.Window.Length(), min(a.lease.Used(now), int64(size)), c.random())
 	}

@@ -15,6 +15,9 @@ const (
 	// dead token server turn up at another, so they count twice only
 	// while the fleet regroups.
 	memberTTL = 1500 * time.Millisecond
+	// memberMemory is how long a member that has lapsed keeps its share. It may be
+	// cut off and using it, as the first of many in an outage that spreads.
+	memberMemory = 30 * time.Second
 	// regroup is how long the others may take to come back after an outage.
 	regroup = 3 * time.Second
 
@@ -27,6 +30,7 @@ type fleet struct {
 	instance string
 	members  atomic.Int64 // that this process stands for
 	others   atomic.Int64
+	claimed  atomic.Int64 // shares, by the others and by missing members
 
 	// One heartbeat at a time uses these.
 	sent      int           // the most members that Redis may hold for us
@@ -42,9 +46,13 @@ func (f *fleet) init(namespace string, opts Options) {
 		f.members.Store(1)
 	}
 	f.others.Store(int64(max(opts.FleetSize, 1) - 1))
+	f.claimed.Store(f.others.Load())
 }
 
 func (f *fleet) size() int64 { return f.others.Load() + f.members.Load() }
+
+// shares returns how many ways a limit is divided in an outage.
+func (f *fleet) shares() int64 { return f.claimed.Load() + f.members.Load() }
 
 // SetMembers says how many members of the fleet this process stands for, from
 // 0 to 16,384. That is 1 at first, or 0 for a broker; a token server stands for
@@ -61,7 +69,7 @@ func (c *Cluster) attend(ctx context.Context, members int) error {
 	defer cancel()
 	c.roundTrips.Add(1)
 	census, err := c.store.Attend(ctx, ledger.Presence{
-		Key: f.route.key, Instance: f.instance, Members: members, Previous: f.sent, TTL: memberTTL,
+		Key: f.route.key, Instance: f.instance, Members: members, Previous: f.sent, TTL: memberTTL, Memory: memberMemory,
 	})
 	if err != nil {
 		return err
@@ -73,9 +81,13 @@ func (c *Cluster) attend(ctx context.Context, members int) error {
 	if census.Joined > max(0, members-f.confirmed) || f.heardAt > 0 && now-f.heardAt > memberTTL-heartbeat {
 		f.holdUntil = now + regroup
 	}
-	if now >= f.holdUntil || others > f.others.Load() {
-		f.others.Store(others)
+	follow := func(known *atomic.Int64, counted int64) {
+		if now >= f.holdUntil || counted > known.Load() {
+			known.Store(counted)
+		}
 	}
+	follow(&f.others, others)
+	follow(&f.claimed, others+int64(census.Missing))
 	f.sent, f.confirmed, f.heardAt = members, members, now
 	return nil
 }

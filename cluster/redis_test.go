@@ -111,7 +111,7 @@ func TestBrokerIsNeverAMember(t *testing.T) {
 // These are the rights that the manual lists.
 func TestLeastRights(t *testing.T) {
 	t.Parallel()
-	const rights = "~sluice:* +eval +evalsha +time +get +set +zadd +zrem +zremrangebyscore +zcard +pexpire"
+	const rights = "~sluice:* +eval +evalsha +time +get +set +zadd +zrem +zremrangebyscore +zremrangebyrank +zcard +zcount +pexpire"
 	for _, c := range []struct {
 		servers      []*testserver.Server
 		suffix, more string

@@ -182,6 +182,24 @@ func TestSimulatedCutOffInstancesAddOnlyTheirShares(t *testing.T) {
 	}
 }
 
+// Those that lose Redis last have seen the fleet shrink. Were they to divide the
+// limit by what is left of it, the shares would add up to 1/8 + 1/7 + … + 1.
+func TestSimulatedOutageThatSpreads(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const gap = 2500 * time.Millisecond
+		w := newWorld(t, *seed, 8, nearby)
+		load := w.load(3200, 9*gap)
+		for i, p := range w.paths {
+			w.at(load.Start+time.Duration(i)*gap, func() { w.change(func() { p.silent = true }) })
+		}
+		run := w.run(load, 400)
+
+		assert.NoError(t, run.CheckLimit(run.Start, run.End, 2))
+		assert.NoError(t, run.CheckLimit(run.End-gap, run.End, 1))
+		assert.Greater(t, run.Fullest(run.End-gap, run.End), int64(380), "the shares are used")
+	})
+}
+
 // Whatever the window, the traffic and the network, the calls that pass on
 // Redis's word fit the window, and the shares add at most as many again.
 func TestSimulatedRandomWorlds(t *testing.T) {

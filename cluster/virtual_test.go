@@ -261,3 +261,24 @@ func TestCrashedInstanceLeavesTheFleet(t *testing.T) {
 		assert.Equal(t, 2, w.clusters[0].Health().FleetSize)
 	})
 }
+
+func TestShareAfterAnInstanceHasGone(t *testing.T) {
+	crash := func(w *world) { w.change(func() { w.paths[2].silent = true }) }
+	for name, c := range map[string]struct {
+		event func(*world)
+		share int
+	}{
+		"closed":           {func(w *world) { assert.NoError(t, w.clusters[2].Close()) }, 60},
+		"crashed":          {crash, 40},
+		"crashed long ago": {func(w *world) { crash(w); time.Sleep(memberMemory) }, 60},
+		"restarted":        {func(w *world) { crash(w); time.Sleep(2 * memberTTL); w.add(nearby, Options{}) }, 40},
+	} {
+		simulate(t, name, func(t *testing.T) {
+			w := newWorld(t, *seed, 3, nearby)
+			c.event(w)
+			time.Sleep(2 * memberTTL)
+			w.setNetwork(conditions{silent: true})
+			assert.Equal(t, c.share, burst(t, w.clusters[0].Flow(globalRule(120)), 200))
+		})
+	}
+}

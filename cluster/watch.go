@@ -247,7 +247,7 @@ func (c *Cluster) review() {
 
 	switch {
 	case changed && err != nil:
-		c.logger.Warn("Redis is away; cluster rules fall back on this instance's share", "error", err, "fleet", c.fleet.size())
+		c.logger.Warn("Redis is away; cluster rules fall back on this instance's share", "error", err, "shares", c.fleet.shares())
 	case changed:
 		c.logger.Info("Redis is back; cluster rules are shared again", "outage", lasted.Round(time.Millisecond))
 	}

@@ -14,7 +14,7 @@ func UseClockKey(t *testing.T, key string) {
 	t.Cleanup(func() { exchangeSource, exchangeHash, attendScript = source, hash, script })
 
 	clock := strings.NewReplacer("redis.call('TIME')", "redis.call('LRANGE', '"+key+"', 0, 1)",
-		", 'PX', ARGV[7]", "", "redis.call('PEXPIRE', KEYS[1], ARGV[4])", "")
+		", 'PX', ARGV[7]", "", "redis.call('PEXPIRE', KEYS[1], ttl + memory)", "")
 	exchangeSource = clock.Replace(exchangeSource)
 	exchangeHash = redis.NewScript(exchangeSource).Hash()
 	attendScript = redis.NewScript(clock.Replace(attendSource))

@@ -69,12 +69,14 @@ type Presence struct {
 	Members  int // 0 leaves the fleet
 	Previous int // the most that Redis may still hold for the instance
 	TTL      time.Duration
+	Memory   time.Duration // how long a member that has lapsed counts as missing
 }
 
 // A Census answers a Presence.
 type Census struct {
-	Size   int // the instance's own members included
-	Joined int // how many of those Redis did not know
+	Size    int // the members present, the instance's own included
+	Joined  int // how many of its own were not present before
+	Missing int // members that lapsed without leaving, and that no new one has replaced
 }
 
 // RuleKey names a rule's counter. The braces make it a Redis Cluster hash tag,

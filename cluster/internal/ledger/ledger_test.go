@@ -89,6 +89,33 @@ func TestLeaseCountsInOneMoreWindowUntilCleared(t *testing.T) {
 	assert.Equal(t, int64(95), reply.Room[0], "five may have been spent late")
 }
 
+func TestLapsedMembersCountAsMissing(t *testing.T) {
+	r := newRig(t)
+	for _, step := range []struct {
+		what     string
+		at       time.Duration
+		instance string
+		members  int
+		want     ledger.Census
+	}{
+		{"a joins", 0, "a", 1, ledger.Census{Size: 1, Joined: 1}},
+		{"b joins", 0, "b", 3, ledger.Census{Size: 4, Joined: 3}},
+		{"none has lapsed", 999 * ms, "a", 1, ledger.Census{Size: 4}},
+		{"b has lapsed", 1000 * ms, "a", 1, ledger.Census{Size: 1, Missing: 3}},
+		{"c replaces one of b's", 1500 * ms, "c", 1, ledger.Census{Size: 2, Joined: 1, Missing: 2}},
+		{"c leaves", 1600 * ms, "c", 0, ledger.Census{Size: 1, Missing: 2}},
+		{"a returns to its own place", 10_999 * ms, "a", 1, ledger.Census{Size: 1, Joined: 1, Missing: 2}},
+		{"b is forgotten", 11_000 * ms, "a", 1, ledger.Census{Size: 1}},
+	} {
+		r.setClock(start + step.at)
+		census, err := r.Attend(t.Context(), ledger.Presence{
+			Key: "k", Instance: step.instance, Members: step.members, Previous: 1, TTL: time.Second, Memory: 10 * time.Second,
+		})
+		require.NoError(t, err)
+		assert.Equal(t, step.want, census, step.what)
+	}
+}
+
 func TestScriptsAgreeWithTheModel(t *testing.T) {
 	r := newRig(t)
 	for seed := range uint64(12) {
@@ -124,7 +151,8 @@ func TestScriptsAgreeWithTheModel(t *testing.T) {
 			require.Equal(t, model.Exchange(now, request), r.exchange(now, request), "seed %d, step %d: %+v", seed, step, request)
 
 			presence := ledger.Presence{
-				Key: key + "fleet", Instance: strconv.Itoa(random.IntN(8)), Members: random.IntN(3), Previous: random.IntN(3), TTL: 2 * time.Second,
+				Key: key + "fleet", Instance: strconv.Itoa(random.IntN(8)), Members: random.IntN(3), Previous: random.IntN(3),
+				TTL: time.Second, Memory: 2 * time.Second,
 			}
 			census, err := r.Attend(t.Context(), presence)
 			require.NoError(t, err)

@@ -96,12 +96,12 @@ func (r *Request) command(ctx context.Context, verb, script string) once {
 
 // Attend records a presence and counts the fleet. It is safe to repeat.
 func (r Redis) Attend(ctx context.Context, p Presence) (Census, error) {
-	cmd := attendScript.Run(ctx, r.Client, []string{p.Key}, p.Instance, p.Members, p.Previous, p.TTL.Milliseconds())
-	v, err := integers(cmd, 2)
+	cmd := attendScript.Run(ctx, r.Client, []string{p.Key}, p.Instance, p.Members, p.Previous, p.TTL.Milliseconds(), p.Memory.Milliseconds())
+	v, err := integers(cmd, 3)
 	if err != nil {
 		return Census{}, err
 	}
-	return Census{Size: int(v[0]), Joined: int(v[1])}, nil
+	return Census{Size: int(v[0]), Joined: int(v[1]), Missing: int(v[2])}, nil
 }
 
 func integers(cmd *redis.Cmd, count int) ([]int64, error) {

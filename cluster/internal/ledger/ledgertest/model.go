@@ -3,6 +3,9 @@
 package ledgertest
 
 import (
+	"cmp"
+	"maps"
+	"slices"
 	"strconv"
 	"time"
 
@@ -124,22 +127,36 @@ func (m *Model) Attend(now time.Duration, p ledger.Presence) ledger.Census {
 		m.members = map[string]time.Duration{}
 	}
 	now = now.Truncate(time.Millisecond)
-	for member, lapses := range m.members {
-		if lapses <= now || lapses >= now+2*p.TTL {
-			delete(m.members, member)
-		}
-	}
-	var joined int
+	maps.DeleteFunc(m.members, func(_ string, lapses time.Duration) bool {
+		return lapses <= now-p.Memory || lapses >= now+2*p.TTL
+	})
+	var joined, added int
 	for i := range max(p.Members, p.Previous) {
 		member := p.Instance + ":" + strconv.Itoa(i)
 		if i >= p.Members {
 			delete(m.members, member)
 			continue
 		}
-		if _, known := m.members[member]; !known {
+		lapses, known := m.members[member]
+		if !known {
+			added++
+		}
+		if !known || lapses <= now {
 			joined++
 		}
 		m.members[member] = now + p.TTL
 	}
-	return ledger.Census{Size: len(m.members), Joined: joined}
+
+	var missing []string
+	for member, lapses := range m.members {
+		if lapses <= now {
+			missing = append(missing, member)
+		}
+	}
+	slices.SortFunc(missing, func(a, b string) int { return cmp.Or(cmp.Compare(m.members[a], m.members[b]), cmp.Compare(a, b)) })
+	census := ledger.Census{Size: len(m.members) - len(missing), Joined: joined, Missing: max(0, len(missing)-added)}
+	for _, replaced := range missing[:len(missing)-census.Missing] {
+		delete(m.members, replaced)
+	}
+	return census
 }
