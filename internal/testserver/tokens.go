@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"strconv"
 	"testing"
 )
@@ -88,7 +90,7 @@ func installSentinel() (installation, error) {
 func TokenServers(tb testing.TB, root string, replicas int, flags ...string) []*Server {
 	tb.Helper()
 	binary := filepath.Join(tb.TempDir(), "sluice")
-	if err := run(root, "go", "build", "-o", binary, "./cmd/sluice"); err != nil {
+	if err := run(root, "go", slices.Concat([]string{"build", "-o", binary}, ownBuildFlags(), []string{"./cmd/sluice"})...); err != nil {
 		tb.Fatal(err)
 	}
 	servers := make([]*Server, replicas)
@@ -103,6 +105,18 @@ func TokenServers(tb testing.TB, root string, replicas int, flags ...string) []*
 	}
 	StartAll(servers...)
 	return servers
+}
+
+// ownBuildFlags returns the flags that this test was compiled with. A build that
+// repeats them finds its packages in the cache, which saves minutes.
+func ownBuildFlags() (flags []string) {
+	info, _ := debug.ReadBuildInfo() // there is always some in a module
+	for _, setting := range info.Settings {
+		if slices.Contains([]string{"-race", "-gcflags", "-tags"}, setting.Key) {
+			flags = append(flags, setting.Key+"="+setting.Value)
+		}
+	}
+	return flags
 }
 
 func (s *Server) accepts(ctx context.Context) error {
