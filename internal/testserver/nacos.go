@@ -41,9 +41,6 @@ var nacosProgram = &program{name: "Nacos", install: installNacos, image: image{
 //go:embed nacos
 var nacosSources embed.FS
 
-// WithConsole also starts Nacos's web console, at ConsoleURL.
-func WithConsole() Option { return func(o *options) { o.console = true } }
-
 // Nacos starts a standalone Java Nacos with its embedded database. That takes
 // some seconds, so tests should share one and each use their own data ID.
 // With WithAuth its user is the administrator.
@@ -52,7 +49,7 @@ func Nacos(tb testing.TB, opts ...Option) *Server {
 	o := collect(opts)
 	port := reservePorts(tb, nacosGRPCOffset, nacosRaftOffset)
 	s := newServer(tb, nacosProgram, port, o.certs(tb))
-	s.published = []int{port, port + 1, port + nacosGRPCOffset}
+	s.published = []int{port, port + nacosGRPCOffset}
 	s.args = append([]string{"--spring.config.additional-location=file:conf/"}, o.args...)
 	// The first path is that of Nacos 3, the second that of Nacos 2.
 	started := either(s.answers("/nacos/v3/admin/core/state/readiness"), s.answers("/nacos/v1/console/health/readiness"))
@@ -66,10 +63,6 @@ func Nacos(tb testing.TB, opts ...Option) *Server {
 		s.User, s.Password = "nacos", password
 		s.setUp = either(s.setsNacosPassword("/nacos/v3/auth/user/admin"), s.setsNacosPassword("/nacos/v1/auth/users/admin"))
 	}
-	deployment := "server"
-	if o.console {
-		deployment, s.ConsoleURL = "merged", "http://"+address(port+1)
-	}
 
 	s.check(os.Mkdir(filepath.Join(s.dir, "conf"), 0o700))
 	s.check(writeLines(filepath.Join(s.dir, "conf", "application.properties"), nacosProperties(port, o, s.TLS)...))
@@ -79,13 +72,10 @@ func Nacos(tb testing.TB, opts ...Option) *Server {
 		"--add-opens=java.base/java.lang.reflect=ALL-UNNAMED",
 		"--add-opens=java.base/java.util=ALL-UNNAMED",
 		"-Dderby.system.durability=test",
-		"-Dnacos.standalone=true -Dnacos.functionMode=config -Dnacos.deployment.type="+deployment,
+		"-Dnacos.standalone=true -Dnacos.functionMode=config -Dnacos.deployment.type=server",
 		"-Dnacos.server.ip="+loopback+" -Dnacos.remote.grpc.listen.ip="+loopback,
 		fmt.Sprintf("-Dnacos.home=%[1]q -Duser.home=%[1]q -Djava.io.tmpdir=%[1]q", s.dir)))
 	s.Start()
-	if o.console {
-		s.await((&Server{Addr: address(port + 1)}).answers("/index.html"))
-	}
 	return s
 }
 
@@ -93,7 +83,7 @@ func nacosProperties(port int, o options, certs *Certs) []string {
 	properties := []string{
 		"server.address=" + loopback,
 		"nacos.server.main.port=" + strconv.Itoa(port),
-		"nacos.console.port=" + strconv.Itoa(port+1),
+		"server.port=" + strconv.Itoa(port), // for Nacos 2
 		"server.shutdown=immediate",
 		"db.pool.config.connectionTimeout=120000", // creating the database is slow on a busy machine
 		"server.error.include-message=ALWAYS",     // as in a release's own settings
@@ -107,9 +97,6 @@ func nacosProperties(port int, o options, certs *Certs) []string {
 		"nacos.core.auth.server.identity.key=test-identity",
 		"nacos.core.auth.server.identity.value=test",
 		"nacos.core.auth.plugin.nacos.token.secret.key=c2x1aWNlLXRlc3RzLW9ubHktc2x1aWNlLXRlc3RzLW9ubHk=",
-	}
-	if !o.console {
-		properties = append(properties, "server.port="+strconv.Itoa(port)) // for Nacos 2
 	}
 	if o.tokenTTL > 0 {
 		properties = append(properties, fmt.Sprintf("nacos.core.auth.plugin.nacos.token.expire.seconds=%.0f", o.tokenTTL.Seconds()))

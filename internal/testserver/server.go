@@ -40,7 +40,7 @@ type Option func(*options)
 
 type options struct {
 	auth, tls, mutualTLS bool
-	current, console     bool
+	current              bool
 	tokenTTL             time.Duration
 	args                 []string
 }
@@ -82,7 +82,6 @@ type Server struct {
 	User, Password string // set by WithAuth, except on Consul
 	Token          string // set by WithAuth on Consul
 	TLS            *Certs // set by WithTLS
-	ConsoleURL     string // set by WithConsole
 
 	tb        testing.TB
 	program   *program
