@@ -12,8 +12,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sluice/sluice/admin"
-	"github.com/sluice/sluice/admin/internal/admintest"
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/admintest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

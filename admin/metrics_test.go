@@ -21,8 +21,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/admin"
-	"github.com/sluice/sluice/admin/internal/admintest"
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/admintest"
 	"github.com/sluice/sluice/internal/testserver"
 )
 

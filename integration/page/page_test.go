@@ -1,12 +1,14 @@
-package admin_test
+package page
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"strconv"
 	"testing"
 	"time"
 
@@ -16,8 +18,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/admin"
-	"github.com/sluice/sluice/admin/internal/admintest"
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/admintest"
 	"github.com/sluice/sluice/internal/testserver"
 )
 
@@ -203,4 +205,17 @@ func TestPageStaysSmallWith5000Resources(t *testing.T) {
 	run(tab, chromedp.SendKeys(chromedp.CSS("#filter"), "ITEMS/4999"))
 	tab.await(`["#resources", "#rules"].every((id) => document.querySelectorAll(id + " tbody tr").length === 1)`)
 	tab.awaitText("#resources tbody", "/items/4999")
+}
+
+var errWork = errors.New("the work failed")
+
+func numbered(prefix string, n int) (names []string) {
+	for i := range n {
+		names = append(names, prefix+strconv.Itoa(i))
+	}
+	return names
+}
+
+func breakerOn(resource string) core.DegradeRule {
+	return core.DegradeRule{Resource: resource, Grade: core.ErrorCount, Count: 1, MinRequests: 2, StatInterval: time.Hour, OpenFor: time.Hour}
 }

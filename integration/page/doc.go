@@ -1,0 +1,2 @@
+// Package page tests the admin page and the console in Chromium.
+package page
