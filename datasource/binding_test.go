@@ -31,9 +31,16 @@ func TestAbsence(t *testing.T) {
 		want   []int
 		health datasource.Health
 	}{
-		"a deletion clears":               {func(s *store) { s.put(nil) }, []int{1, none}, datasource.Missing},
-		"an unannounced deletion clears":  {func(s *store) { s.set(func() { s.silent = true }); s.put(nil) }, []int{1, none}, datasource.Missing},
-		"a deletion long after an outage": {func(s *store) { s.fail(errDown); pass(time.Minute); s.fail(nil); pass(10 * time.Second); s.put(nil) }, []int{1, none}, datasource.Missing},
+		"a deletion clears": {func(s *store) { s.put(nil) }, []int{1, none}, datasource.Missing},
+		"missing at a poll": {func(s *store) { s.set(func() { s.silent = true }); s.put(nil) }, []int{1}, datasource.Missing},
+		"a deletion that is announced after a poll found it": {func(s *store) {
+			s.set(func() { s.silent = true })
+			s.put(nil)
+			pass(10 * time.Second)
+			s.set(func() { s.changed(driver.Change{}) })
+		}, []int{1, none}, datasource.Missing},
+		"vanished from a store that evicts": {func(s *store) { s.set(func() { s.fault = driver.ErrVanished }); s.put(nil) }, []int{1}, datasource.Missing},
+		"a deletion long after an outage":   {func(s *store) { s.fail(errDown); pass(time.Minute); s.fail(nil); pass(10 * time.Second); s.put(nil) }, []int{1, none}, datasource.Missing},
 		"delete then create leaves no gap": {func(s *store) {
 			s.put(nil)
 			pass(100 * time.Millisecond)

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/datasource/driver"
 )
 
 const (
@@ -81,7 +82,11 @@ func jitter(d time.Duration) time.Duration { return d - rand.N(d/4+1) }
 // document was not put in force.
 func (b *Binding) refresh(ctx context.Context) error {
 	session := b.watch.session.Load()
-	doc, err := b.source.read(ctx)
+	var known Document // after any break a revision may stand for other bytes, as in a restored store
+	if session != 0 && session == b.seenUnder && b.seen.Revision != unread {
+		known = b.seen
+	}
+	doc, err := b.source.readIfChanged(ctx, known)
 	if b.source.life.Err() != nil {
 		return ErrClosed
 	}
@@ -178,10 +183,10 @@ func (b *Binding) refuse(doc Document, fault error) {
 }
 
 // absent deals with a missing document. Its rules go only if it was there and
-// then gone under one unbroken watch: otherwise the store may have been rebuilt
-// empty, and nobody meant to lift the limits.
+// then gone under one unbroken watch, which announces changes. Otherwise the store
+// may have been rebuilt empty, and nobody meant to lift the limits.
 func (b *Binding) absent(cause error) {
-	deleted := b.seenUnder != 0 && b.seenUnder == b.watch.session.Load() && !errors.Is(cause, fs.ErrNotExist)
+	deleted := b.watch.announcedIn(b.seenUnder) && !errors.Is(cause, fs.ErrNotExist) && !errors.Is(cause, driver.ErrVanished)
 	if deleted {
 		if b.goneSince.IsZero() {
 			b.goneSince = time.Now()
@@ -190,11 +195,15 @@ func (b *Binding) absent(cause error) {
 			return
 		}
 	}
-	b.seen, b.seenUnder, b.goneSince = Document{}, 0, time.Time{}
+	// seenUnder stays, since a poll may find a deletion before the watch announces it.
+	b.seen, b.goneSince = Document{}, time.Time{}
 	b.update(func(s *Status) { s.LastRefusal.Current = false })
 	b.setHealth(Missing, cause)
-	if deleted && b.status.Revision != Absent {
-		b.clear()
+	if deleted {
+		b.seenUnder = 0
+		if b.status.Revision != Absent {
+			b.clear()
+		}
 	}
 }
 

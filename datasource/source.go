@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -33,52 +34,38 @@ const Absent = driver.Absent
 // A Document is the bytes that a store holds, and their revision.
 type Document = driver.Document
 
-// A Source is one rule document in one store. It is safe for concurrent use.
+// A Source is one rule document in one store or, if its URL has {kind}, one
+// document for each kind: see [Source.Split]. It is safe for concurrent use.
 // Each call to the store is given four seconds, and errors begin with the source's name.
 type Source struct {
 	driver driver.Driver
 	kind   core.Kind
+	parts  []*Source // one for each kind, if the URL has {kind}
 
 	life  context.Context // ends at Close
 	close func() error
 }
 
-// Open returns the source at a path or URL:
-//
-//	rules.json
-//	nacos://host:8848/DATA_ID?group=G&namespace=N
-//	etcd://host:2379/KEY
-//	consul://host:8500/KEY
-//
-// Any of them takes kind=K as a parameter. A scheme other than file needs its
-// driver's package imported. Open does not contact the store, which may be down.
-func Open(ctx context.Context, url string) (*Source, error) {
-	addr, err := driver.ParseAddress(url)
-	if err != nil {
-		return nil, err
-	}
-	kind, err := converter.ParseKind(addr.Params["kind"])
-	if err != nil {
-		return nil, err
-	}
-	delete(addr.Params, "kind")
-	d, err := driver.Open(ctx, addr)
-	if err != nil {
-		return nil, err
-	}
-	s := New(d)
-	s.kind = kind
-	return s, nil
-}
-
 // New returns the source behind a driver, such as one that etcd.New made from a
 // client that the program already has.
-func New(d driver.Driver) *Source {
+func New(d driver.Driver) *Source { return newSource(d, d.Close) }
+
+// newSource returns a source whose first Close calls release.
+func newSource(d driver.Driver, release func() error) *Source {
 	life, end := context.WithCancel(context.Background())
 	return &Source{driver: d, life: life, close: sync.OnceValue(func() error {
 		end()
-		return d.Close()
+		return release()
 	})}
+}
+
+// Split returns a source for each document: one for each kind if the URL has
+// {kind}, and otherwise s itself. Closing s closes them all.
+func (s *Source) Split() []*Source {
+	if s.parts == nil {
+		return []*Source{s}
+	}
+	return slices.Clone(s.parts)
 }
 
 // Name identifies the source. It holds no secret.
@@ -106,6 +93,26 @@ func (s *Source) read(ctx context.Context) (doc Document, err error) {
 		return err
 	})
 	if err != nil {
+		return Document{}, err
+	}
+	return doc, nil
+}
+
+// readIfChanged returns known, without fetching it again, if the store can tell
+// that it still holds that revision.
+func (s *Source) readIfChanged(ctx context.Context, known Document) (doc Document, err error) {
+	reader, ok := s.driver.(driver.ConditionalReader)
+	if !ok || known.Revision == Absent {
+		return s.read(ctx)
+	}
+	err = s.call(ctx, func(ctx context.Context) error {
+		doc, err = reader.ReadIfChanged(ctx, known.Revision)
+		return err
+	})
+	switch {
+	case errors.Is(err, driver.ErrUnchanged):
+		return known, nil
+	case err != nil:
 		return Document{}, err
 	}
 	return doc, nil

@@ -31,6 +31,8 @@ type watch struct {
 	hints   chan struct{} // holds one hint, so a burst of changes costs one read
 	latest  atomic.Pointer[notice]
 	session atomic.Uint64 // numbers the call of Watch that is in place; 0 between calls
+	// announced is the latest session that announced a change. A polled store's never does.
+	announced atomic.Uint64
 }
 
 // A notice is a change, and the call of Watch that announced it.
@@ -47,6 +49,11 @@ func (w *watch) successor(revision string, session uint64) (Document, bool) {
 		return Document{}, false
 	}
 	return n.Document, true
+}
+
+// announcedIn reports whether session is still in place, and has announced a change.
+func (w *watch) announcedIn(session uint64) bool {
+	return session != 0 && w.session.Load() == session && w.announced.Load() == session
 }
 
 func newWatch() *watch { return &watch{hints: make(chan struct{}, 1)} }
@@ -75,7 +82,11 @@ func (w *watch) keep(ctx context.Context, d driver.Driver, ended func(err error,
 		began := time.Now()
 		var inPlace sync.Once
 		err := d.Watch(ctx, func(change driver.Change) {
-			inPlace.Do(func() { w.session.Store(session) })
+			first := false
+			inPlace.Do(func() { first = true; w.session.Store(session) })
+			if !first {
+				w.announced.Store(session)
+			}
 			w.latest.Store(&notice{change, session})
 			w.hint()
 		})

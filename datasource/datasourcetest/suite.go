@@ -16,17 +16,20 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/datasource"
+	"github.com/sluice/sluice/datasource/driver"
 )
 
 // A Key is one document's place in a store.
 type Key struct {
-	// Open returns a new source for the document.
+	// URL names the document. With it, the sharing of a connection is tested too.
+	URL string
+	// Open returns a new source for the document. The default opens URL.
 	Open func() (*datasource.Source, error)
 	// Put and Delete change the document without the driver, as an operator would.
 	Put    func(data []byte) error
 	Delete func() error
 
-	// Polled says that the store announces no changes.
+	// Polled says that the store announces no changes, so that a deletion clears no rules.
 	Polled bool
 	// Lingering names functions of the store's client whose goroutines outlive Close.
 	Lingering []string
@@ -47,6 +50,8 @@ func Run(t *testing.T, newKey func(*testing.T) Key) {
 		{"BadDocument", badDocument},
 		{"RapidWrites", rapidWrites},
 		{"TwoBindings", twoBindings},
+		{"SharedConnection", func(t fixture) { sharedConnection(t, fixture{t.T, newKey(t.T)}) }},
+		{"ConditionalRead", conditionalRead},
 		{"CloseLeavesNoGoroutine", closeLeavesNoGoroutine},
 		{"ConditionalWrite", conditionalWrite},
 		{"ConditionalDelete", conditionalDelete},
@@ -73,6 +78,9 @@ func (t fixture) must(err error) {
 
 func (t fixture) open() *datasource.Source {
 	t.Helper()
+	if t.key.Open == nil {
+		t.key.Open = func() (*datasource.Source, error) { return datasource.Open(t.Context(), t.key.URL) }
+	}
 	src, err := t.key.Open()
 	t.must(err)
 	t.Cleanup(func() { _ = src.Close() })
@@ -89,8 +97,8 @@ func (t fixture) seed(data []byte) datasource.Document {
 // awaitStored waits until reads show data, or for nil no document.
 func (t fixture) awaitStored(data []byte) (doc datasource.Document) {
 	t.Helper()
-	src, err := t.key.Open()
-	t.must(err)
+	src := t.open()
+	var err error
 	defer func() { t.must(src.Close()) }()
 	if !eventually(func() bool {
 		doc, err = src.Read(t.Context())
@@ -116,14 +124,14 @@ func (t fixture) follow(opts ...datasource.Option) *Follower {
 	return f
 }
 
-// absenceIsFault reports whether the driver treats a missing document as a file's driver does.
-func (t fixture) absenceIsFault() bool {
+// absence returns the driver's error for a missing document.
+func (t fixture) absence() error {
 	t.Helper()
 	_, err := t.open().Read(t.Context())
 	if !errors.Is(err, datasource.ErrNotFound) {
 		t.Fatalf("Read of a fresh key: %v, want ErrNotFound", err)
 	}
-	return errors.Is(err, fs.ErrNotExist)
+	return err
 }
 
 func firstLoad(t fixture) {
@@ -157,7 +165,7 @@ func update(t fixture) {
 
 func missingKey(t fixture) {
 	var opts []datasource.Option
-	if t.absenceIsFault() {
+	if errors.Is(t.absence(), fs.ErrNotExist) {
 		if _, err := Follow(t.T, t.open()); !errors.Is(err, datasource.ErrNotFound) {
 			t.Fatalf("Bind: %v, want ErrNotFound", err)
 		}
@@ -174,7 +182,7 @@ func missingKey(t fixture) {
 
 func deletion(t fixture) {
 	want := []int{1, NoRules, 2}
-	if t.absenceIsFault() {
+	if err := t.absence(); t.key.Polled || errors.Is(err, fs.ErrNotExist) || errors.Is(err, driver.ErrVanished) {
 		want = []int{1, 2}
 	}
 	t.seed(Limit(1))
@@ -184,6 +192,9 @@ func deletion(t fixture) {
 	f.Await("a second read", func(s datasource.Status) bool { return s.CheckedAt.After(first) })
 	t.must(t.key.Delete())
 	f.AwaitHealth(datasource.Missing)
+	if slices.Contains(want, NoRules) {
+		f.Await("the rules to be cleared", func(s datasource.Status) bool { return s.Rules == 0 })
+	}
 	t.must(t.key.Put(Limit(2)))
 	f.AwaitLimit(2)
 	f.WantLimits(want...)

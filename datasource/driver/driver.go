@@ -3,6 +3,9 @@
 // A driver deals in bytes and revisions. Deadlines, retries, ordering, polling,
 // status and the last good copy belong to package datasource, which is the one
 // that programs use. Package datasourcetest checks a driver.
+//
+// Every store implements [Driver]. One that can do more also implements
+// [Writer], [ConditionalReader] or [Sharer].
 package driver
 
 import (
@@ -10,6 +13,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
 )
 
 // MaxSize is the size in bytes of the largest document that is read or written.
@@ -20,6 +24,12 @@ const MaxSize = 16 << 20
 var (
 	// ErrNotFound says that the store answered, and holds no such document.
 	ErrNotFound = errors.New("no such document")
+	// ErrVanished is an ErrNotFound from a store that loses documents by accident,
+	// as Redis does by eviction and a web server by a wrong route. It never counts
+	// as a deletion, so the rules stay in force.
+	ErrVanished = fmt.Errorf("%w", ErrNotFound)
+	// ErrUnchanged is the answer of a [ConditionalReader] that has nothing new.
+	ErrUnchanged = errors.New("the document has not changed")
 	// ErrDenied says that the store refused the credentials, or the access.
 	ErrDenied = errors.New("access denied")
 	// ErrTooLarge says that a document is over the store's limit, or over MaxSize.
@@ -65,14 +75,15 @@ type Driver interface {
 	Name() string
 
 	// Read returns what the store holds now, never a cached value. An empty
-	// document is a document; an absent one is ErrNotFound. An error that also
-	// wraps [io/fs.ErrNotExist] marks an absence that is always a fault, as a
-	// file's is: it fails a start and never clears rules.
+	// document is a document; an absent one is ErrNotFound or ErrVanished. An
+	// error that also wraps [io/fs.ErrNotExist] marks an absence that is always a
+	// mistake, as a file's is: it fails a start and never clears rules.
 	Read(ctx context.Context) (Document, error)
 
 	// Watch calls changed once when it is in place, and then whenever the
 	// document may have changed. Calls may be spurious, concurrent or lost, and
-	// never block. A store without notifications makes the first call and waits.
+	// never block. A store without notifications makes the first call and waits:
+	// it is then polled, and a document that a poll finds missing keeps its rules.
 	//
 	// Watch returns when ctx ends, and as soon as it learns that the connection
 	// broke or the store lost history. It must not hide that by reconnecting: an
@@ -81,6 +92,32 @@ type Driver interface {
 
 	// Close releases what the driver made itself. It is called once.
 	Close() error
+}
+
+// A ConditionalReader is a driver that can tell that its document is unchanged
+// without fetching it. A binding polls that way, so that a thousand instances do
+// not each fetch a large document every five seconds.
+type ConditionalReader interface {
+	Driver
+
+	// ReadIfChanged returns ErrUnchanged if the document is still at revision, and
+	// otherwise does as Read does. The revision is never [Absent]. It comes from
+	// this driver, and neither a read nor the watch has failed since.
+	ReadIfChanged(ctx context.Context, revision string) (Document, error)
+}
+
+// A Sharer is a driver whose connection can serve other documents too, such as
+// those of a URL with {kind}. Without it each document is opened by itself.
+type Sharer interface {
+	Driver
+
+	// Share returns a driver for the document at addr, without contacting the
+	// store. The address differs from this driver's only in its Key and in the
+	// parameters that [Opener.DocumentParams] lists; it may be the same.
+	//
+	// The new driver borrows the connection, so its Close must leave that open.
+	// This driver is closed last, after all that borrow from it.
+	Share(addr Address) (Driver, error)
 }
 
 // A Writer is a driver that can change its document.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +16,9 @@ type Opener struct {
 	DefaultPort string
 	// Params lists the URL parameters that Open reads. Any other is an error.
 	Params []string
+	// DocumentParams lists those of Params that select the document and have no
+	// bearing on the connection, such as a Nacos group. See [Sharer].
+	DocumentParams []string
 	// Open makes a driver without contacting the store, which may be down.
 	Open func(context.Context, Address) (Driver, error)
 }
@@ -37,6 +41,31 @@ func Register(scheme string, opener Opener) {
 
 // Open makes a driver with the opener registered for the address's scheme.
 func Open(ctx context.Context, addr Address) (Driver, error) {
+	return open(addr, func(opener Opener, addr Address) (Driver, error) { return opener.Open(ctx, addr) })
+}
+
+// OpenShared makes a driver that borrows the connection of lender, which was
+// opened at an address for which [SameConnection] holds.
+func OpenShared(lender Sharer, addr Address) (Driver, error) {
+	return open(addr, func(_ Opener, addr Address) (Driver, error) { return lender.Share(addr) })
+}
+
+// SameConnection reports whether two addresses differ only in the document that they select.
+func SameConnection(a, b Address) bool {
+	opener, _ := lookup(a.Scheme) // an unknown scheme is for Open to report
+	connection := func(addr Address) Address {
+		addr.Key, addr.Hosts = "", withPort(addr.Hosts, opener.DefaultPort)
+		addr.Params = maps.Clone(addr.Params)
+		for _, name := range opener.DocumentParams {
+			delete(addr.Params, name)
+		}
+		return addr
+	}
+	return reflect.DeepEqual(connection(a), connection(b))
+}
+
+// open checks and completes the address, and has create make the driver.
+func open(addr Address, create func(Opener, Address) (Driver, error)) (Driver, error) {
 	opener, err := lookup(addr.Scheme)
 	if err != nil {
 		return nil, err
@@ -48,7 +77,7 @@ func Open(ctx context.Context, addr Address) (Driver, error) {
 		}
 	}
 	addr.Hosts = withPort(addr.Hosts, opener.DefaultPort)
-	d, err := opener.Open(ctx, addr)
+	d, err := create(opener, addr)
 	if err != nil {
 		return nil, fmt.Errorf("%s URL: %w", addr.Scheme, err)
 	}

@@ -5,7 +5,6 @@ import (
 	"os"
 	"testing"
 
-	"github.com/sluice/sluice/datasource"
 	"github.com/sluice/sluice/datasource/datasourcetest"
 )
 
@@ -14,7 +13,7 @@ func TestVariable(t *testing.T) {
 	datasourcetest.Run(t, func(t *testing.T) datasourcetest.Key {
 		name := "RULES_" + rand.Text()
 		return datasourcetest.Key{
-			Open:   func() (*datasource.Source, error) { return datasource.Open(t.Context(), "env:///"+name) },
+			URL:    "env:///" + name,
 			Put:    func(data []byte) error { return os.Setenv(name, string(data)) },
 			Delete: func() error { return os.Unsetenv(name) },
 			Polled: true,
