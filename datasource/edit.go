@@ -2,9 +2,9 @@ package datasource
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -14,18 +14,8 @@ import (
 	"github.com/sluice/sluice/datasource/internal/pause"
 )
 
-// editPatience is how long an edit goes on retrying after conflicts.
-const editPatience = time.Minute
-
-// ErrBreaksJava refuses an edit that Java services sharing the document would misread.
-var ErrBreaksJava = errors.New("the stored document may be read by Java Sentinel, which would misread the new one")
-
-// An EditOption changes how [Source.Edit] works.
-type EditOption func(*edit)
-
-// IgnoreJava lets an edit through that would fail with [ErrBreaksJava], such as
-// one that adds a shadow rule or a second kind. It is for documents that only Sluice reads.
-func IgnoreJava() EditOption { return func(e *edit) { e.ignoreJava = true } }
+// editRetryLimit is how long an edit goes on retrying after conflicts.
+const editRetryLimit = time.Minute
 
 // Edit reads the rules, lets change alter them, checks them and writes them back
 // as Java Sentinel's JSON. Unknown fields survive; comments and layout do not.
@@ -34,7 +24,7 @@ func IgnoreJava() EditOption { return func(e *edit) { e.ignoreJava = true } }
 // If someone else writes meanwhile Edit starts over, for up to a minute, so
 // change may be called several times. Nothing is written if change fails or
 // alters nothing, or if the stored document is bad.
-func (s *Source) Edit(ctx context.Context, change func(*core.Rules) error, opts ...EditOption) (revision string, err error) {
+func (s *Source) Edit(ctx context.Context, change func(*core.Rules) error, opts ...WriteOption) (revision string, err error) {
 	e := edit{source: s, kind: s.kind, change: change, ifAbsent: func() core.Rules { return core.Rules{} }}
 	return e.run(ctx, opts)
 }
@@ -43,33 +33,31 @@ func (s *Source) Edit(ctx context.Context, change func(*core.Rules) error, opts 
 // while its rules are still in force, as after a store was rebuilt empty, the
 // edit starts from those rules, and stores them even if it alters nothing. It
 // takes effect as any other write does, shortly after Edit returns.
-func (b *Binding) Edit(ctx context.Context, change func(*core.Rules) error, opts ...EditOption) (revision string, err error) {
+func (b *Binding) Edit(ctx context.Context, change func(*core.Rules) error, opts ...WriteOption) (revision string, err error) {
 	if !b.Writable() {
-		return "", b.source.named(ErrReadOnly)
+		return "", b.source.named(cmp.Or(b.source.whyReadOnly(), ErrReadOnly))
 	}
 	e := edit{source: b.source, kind: b.options.kind, change: change, ifAbsent: b.Rules}
 	return e.run(ctx, opts)
 }
 
 type edit struct {
-	source     *Source
-	kind       core.Kind
-	change     func(*core.Rules) error
-	ifAbsent   func() core.Rules
-	ignoreJava bool
+	source   *Source
+	kind     core.Kind
+	change   func(*core.Rules) error
+	ifAbsent func() core.Rules
+	options  writeOptions
 }
 
-func (e *edit) run(ctx context.Context, opts []EditOption) (string, error) {
-	for _, opt := range opts {
-		opt(e)
-	}
+func (e *edit) run(ctx context.Context, opts []WriteOption) (string, error) {
+	e.options = collectWriteOptions(opts)
 	retry := &backoff.ExponentialBackOff{
 		InitialInterval:     10 * time.Millisecond,
 		RandomizationFactor: 1,
 		Multiplier:          2,
 		MaxInterval:         time.Second,
 	}
-	for until := time.Now().Add(editPatience); ; {
+	for until := time.Now().Add(editRetryLimit); ; {
 		stored, err := e.source.Read(ctx)
 		if err != nil && !errors.Is(err, ErrNotFound) {
 			return "", err
@@ -81,7 +69,7 @@ func (e *edit) run(ctx context.Context, opts []EditOption) (string, error) {
 		if data == nil {
 			return stored.Revision, nil
 		}
-		revision, err := e.source.Write(ctx, data, stored.Revision)
+		revision, err := e.source.write(ctx, data, stored.Revision, e.options.WriteOptions)
 		if !errors.Is(err, ErrConflict) || time.Now().After(until) || !pause.For(ctx, retry.NextBackOff()) {
 			return revision, err
 		}
@@ -118,12 +106,15 @@ func (e *edit) rewrite(stored Document) (data []byte, err error) {
 		return nil, nil
 	}
 	// This also reads the new text as a binding will, kind and all.
-	p, err := e.source.compare(stored, data, rules, e.kind)
-	if err != nil {
+	p := Proposal{Data: data, Rules: rules, Stored: stored}
+	if p.JavaMisreads, err = converter.CheckJava(data, converter.WithKind(e.kind)); err != nil {
 		return nil, err
 	}
-	if p.BreaksJava && !e.ignoreJava {
-		return nil, fmt.Errorf("%w: %s", ErrBreaksJava, p.JavaMisreads[0].Message)
+	p.compare(e.source.Name(), e.kind)
+	for _, risk := range p.Risks {
+		if errors.Is(risk, ErrBreaksJava) && !e.options.ignoreJava {
+			return nil, risk
+		}
 	}
 	return data, nil
 }

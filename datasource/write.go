@@ -17,20 +17,60 @@ const (
 	readBackPause = 250 * time.Millisecond
 )
 
+// A WriteOption changes how [Source.Edit] or [Source.Write] works.
+type WriteOption func(*writeOptions)
+
+type writeOptions struct {
+	driver.WriteOptions
+	ignoreJava bool
+}
+
+func collectWriteOptions(opts []WriteOption) (options writeOptions) {
+	for _, opt := range opts {
+		opt(&options)
+	}
+	return options
+}
+
+// WithAuthor names who made the change, where the store keeps that. The default
+// is that of [PublishOptions.Author].
+func WithAuthor(name string) WriteOption { return func(o *writeOptions) { o.Author = name } }
+
+// DiscardMetadata lets a write through that would fail with [ErrLosesMetadata].
+// Metadata that can be read is kept even so.
+func DiscardMetadata() WriteOption { return func(o *writeOptions) { o.DiscardMetadata = true } }
+
+// IgnoreJava lets an edit through that would fail with [ErrBreaksJava], such as
+// one that adds a shadow rule or a second kind. It is for documents that only Sluice reads.
+func IgnoreJava() WriteOption { return func(o *writeOptions) { o.ignoreJava = true } }
+
 // Writable reports whether the source's driver can write.
-func (s *Source) Writable() bool {
-	_, ok := s.driver.(driver.Writer)
-	return ok
+func (s *Source) Writable() bool { return s.whyReadOnly() == nil }
+
+// whyReadOnly returns nil if the source can be written, and otherwise
+// [ErrReadOnly] with the driver's reason.
+func (s *Source) whyReadOnly() error {
+	switch d := s.driver.(type) {
+	case driver.Writer:
+		return nil
+	case interface{ WhyReadOnly() string }:
+		return fmt.Errorf("%w: %s", ErrReadOnly, d.WhyReadOnly())
+	}
+	return ErrReadOnly
 }
 
 // Write stores data as it is, if the document is still at ifRevision; with
 // [Absent], if there is no document. Otherwise it returns [ErrConflict]. To have
-// the rules checked and conflicts retried, use [Source.Edit].
+// the rules checked, use [Source.Publish] or [Source.Edit].
 //
 // It returns the new revision, or "" if the store does not tell it and a
 // read then fails or finds a newer one. When a reply is lost Write reads back to
 // learn the outcome, and returns [ErrUncertain] if that does not settle it.
-func (s *Source) Write(ctx context.Context, data []byte, ifRevision string) (revision string, err error) {
+func (s *Source) Write(ctx context.Context, data []byte, ifRevision string, opts ...WriteOption) (revision string, err error) {
+	return s.write(ctx, data, ifRevision, collectWriteOptions(opts).WriteOptions)
+}
+
+func (s *Source) write(ctx context.Context, data []byte, ifRevision string, options driver.WriteOptions) (revision string, err error) {
 	switch {
 	case len(bytes.TrimSpace(data)) == 0:
 		return "", s.named(errors.New("the document is empty; write [] for no rules"))
@@ -38,7 +78,11 @@ func (s *Source) Write(ctx context.Context, data []byte, ifRevision string) (rev
 		return "", s.named(fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, len(data), driver.MaxSize))
 	}
 	err = s.change(ctx, func(ctx context.Context, w driver.Writer) error {
-		revision, err = w.Write(ctx, data, ifRevision)
+		if withMetadata, ok := w.(driver.MetadataWriter); ok {
+			revision, err = withMetadata.WriteWith(ctx, data, ifRevision, options)
+		} else {
+			revision, err = w.Write(ctx, data, ifRevision)
+		}
 		return err
 	})
 	stored := func(doc Document) bool { return bytes.Equal(doc.Data, data) }
@@ -71,7 +115,7 @@ func (s *Source) Delete(ctx context.Context, ifRevision string) error {
 func (s *Source) change(ctx context.Context, do func(context.Context, driver.Writer) error) error {
 	w, ok := s.driver.(driver.Writer)
 	if !ok {
-		return ErrReadOnly
+		return s.whyReadOnly()
 	}
 	if err := ctx.Err(); err != nil {
 		return fmt.Errorf("%w: %w", driver.ErrNotStored, err)
@@ -84,7 +128,7 @@ func inDoubt(err error) bool {
 	if errors.Is(err, ErrUncertain) {
 		return true
 	}
-	for _, certain := range []error{ErrConflict, ErrDenied, ErrTooLarge, driver.ErrNotStored, ErrReadOnly, ErrClosed} {
+	for _, certain := range []error{ErrConflict, ErrDenied, ErrTooLarge, ErrLosesMetadata, driver.ErrNotStored, ErrReadOnly, ErrClosed} {
 		if errors.Is(err, certain) {
 			return false
 		}

@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/admin/internal/admintest"
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/admintest"
 )
 
 // epoch is when a synctest bubble's clock starts, in milliseconds.

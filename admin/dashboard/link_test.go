@@ -15,9 +15,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sluice/sluice/admin/dashboard"
-	"github.com/sluice/sluice/admin/internal/admintest"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/datasource"
+	"github.com/sluice/sluice/internal/admintest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -14,10 +14,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/admin/dashboard"
-	"github.com/sluice/sluice/admin/internal/admintest"
 	"github.com/sluice/sluice/converter"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/datasource"
+	"github.com/sluice/sluice/internal/admintest"
 )
 
 // commands has the commands that list and save each kind.

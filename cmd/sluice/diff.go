@@ -5,8 +5,6 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/sluice/sluice/converter"
 	"github.com/sluice/sluice/datasource"
@@ -33,7 +31,7 @@ and defaults make no difference. FILE may be another SOURCE, or - for standard i
 				return err
 			}
 			showChanges(cmd, src, proposal)
-			if exitCode && (len(proposal.Changes) > 0 || proposal.StoredFault != nil) {
+			if exitCode && (len(proposal.Changes) > 0 || proposal.StoredError != nil) {
 				return errReported
 			}
 			return nil
@@ -54,12 +52,10 @@ func propose(cmd *cobra.Command, src *datasource.Source, arg string, kind kindFl
 	if err != nil {
 		return input{}, datasource.Proposal{}, err
 	}
-	// An editor's byte order mark or UTF-16 is no part of the text, and Java reads neither.
-	if in.Data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), in.Data); err != nil {
-		return input{}, datasource.Proposal{}, err
+	proposal, err := src.Propose(cmd.Context(), in.Data, in.kind, converter.WithSource(in.name))
+	for _, warning := range proposal.Warnings {
+		notef(cmd, "warning: %s", warning)
 	}
-	proposal, err := src.Propose(cmd.Context(), in.Data, in.kind, converter.WithSource(in.name),
-		converter.WithWarnings(func(p converter.Problem) { notef(cmd, "warning: %s", p) }))
 	return in, proposal, err
 }
 
@@ -67,8 +63,8 @@ func showChanges(cmd *cobra.Command, src *datasource.Source, p datasource.Propos
 	switch {
 	case p.Stored.Revision == datasource.Absent:
 		notef(cmd, "%s does not exist yet.", src)
-	case p.StoredFault != nil:
-		notef(cmd, "The stored document is bad, so it counts as no rules:\n%v", p.StoredFault)
+	case p.StoredError != nil:
+		notef(cmd, "The stored document is bad, so it counts as no rules:\n%v", p.StoredError)
 	case p.Identical:
 		notef(cmd, "No difference from revision %s.", p.Stored.Revision)
 	case len(p.Changes) == 0:

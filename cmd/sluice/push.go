@@ -77,7 +77,7 @@ func (f *pushFlags) push(cmd *cobra.Command, src *datasource.Source, file string
 		notef(cmd, "Java would misread: %s", problem)
 	}
 	switch {
-	case p.BreaksJava && !f.force:
+	case len(p.Risks) > 0 && !f.force:
 		return fmt.Errorf("nothing was written: %w; if no Java service reads it, add --force", datasource.ErrBreaksJava)
 	case f.dryRun:
 		notef(cmd, "Dry run: nothing was written.")
@@ -86,7 +86,7 @@ func (f *pushFlags) push(cmd *cobra.Command, src *datasource.Source, file string
 		return errors.New("nothing was written")
 	}
 
-	revision, err := src.Write(cmd.Context(), in.Data, p.Stored.Revision)
+	revision, err := src.Publish(cmd.Context(), p, &datasource.PublishOptions{Force: f.force})
 	switch {
 	case errors.Is(err, datasource.ErrConflict):
 		return conflict(src, "has changed since revision "+spellRevision(p.Stored.Revision)+" was read")
