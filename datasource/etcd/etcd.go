@@ -31,9 +31,10 @@ import (
 // A Driver reads, watches and writes one key. A revision is the key's ModRevision.
 type Driver struct {
 	name    string
+	hosts   []string
 	key     string
 	link    link
-	history history.Tracker
+	history *history.Tracker // shared by the drivers on one connection
 }
 
 // A link provides the client.
@@ -48,8 +49,7 @@ type link interface {
 // the whole key: the watch does not pass through a wrapper such as namespace.NewWatcher.
 func New(client *clientv3.Client, key string) *Driver {
 	hosts, _ := splitEndpoints(client.Endpoints())
-	name := driver.Address{Scheme: "etcd", Hosts: hosts, Key: key}.Name()
-	return &Driver{name: name, key: key, link: borrowed{client}}
+	return newDriver(driver.Address{Scheme: "etcd", Hosts: hosts, Key: key}, new(history.Tracker), borrowed{client})
 }
 
 type borrowed struct{ shared *clientv3.Client }
@@ -57,6 +57,11 @@ type borrowed struct{ shared *clientv3.Client }
 func (b borrowed) client() (*clientv3.Client, error) { return b.shared, nil }
 func (borrowed) failed(*clientv3.Client)             {}
 func (borrowed) close() error                        { return nil }
+
+// lent is another driver's link, which stays open.
+type lent struct{ link }
+
+func (lent) close() error { return nil }
 
 // Name returns the key's URL.
 func (d *Driver) Name() string { return d.name }

@@ -14,10 +14,16 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/sluice/sluice/datasource/driver"
+	"github.com/sluice/sluice/datasource/internal/history"
 )
 
 func init() {
-	driver.Register("etcd", driver.Opener{DefaultPort: "2379", Params: driver.WithTLSParams("namespace"), Open: open})
+	driver.Register("etcd", driver.Opener{
+		DefaultPort:    "2379",
+		Params:         driver.WithTLSParams("namespace"),
+		DocumentParams: []string{"namespace"},
+		Open:           open,
+	})
 }
 
 func open(_ context.Context, addr driver.Address) (driver.Driver, error) {
@@ -42,8 +48,7 @@ func open(_ context.Context, addr driver.Address) (driver.Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	addr.Key = addr.Params["namespace"] + addr.Key
-	return &Driver{name: addr.Name(), key: addr.Key, link: &owned{config: clientv3.Config{
+	return newDriver(addr, new(history.Tracker), &owned{config: clientv3.Config{
 		Endpoints:            addr.Hosts,
 		TLS:                  tlsConfig,
 		Logger:               zap.NewNop(),
@@ -55,7 +60,18 @@ func open(_ context.Context, addr driver.Address) (driver.Driver, error) {
 			grpc.WithChainUnaryInterceptor(session.unary),
 			grpc.WithChainStreamInterceptor(session.stream),
 		},
-	}}}, nil
+	}}), nil
+}
+
+func newDriver(addr driver.Address, tracker *history.Tracker, link link) *Driver {
+	addr.Key = addr.Params["namespace"] + addr.Key
+	return &Driver{name: addr.Name(), hosts: addr.Hosts, key: addr.Key, link: link, history: tracker}
+}
+
+// Share returns a driver for another key, over this driver's connection.
+func (d *Driver) Share(addr driver.Address) (driver.Driver, error) {
+	addr.Hosts = d.hosts // they may have come from the environment
+	return newDriver(addr, d.history, lent{d.link}), nil
 }
 
 // splitEndpoints returns the hosts of endpoints that may be URLs, and whether any is https.

@@ -49,6 +49,8 @@ type Driver struct {
 	key     key
 	name    string
 	session *session
+
+	closesSession bool // false if the session belongs to the program, or to another driver
 }
 
 var _ driver.Writer = (*Driver)(nil)
@@ -210,6 +212,8 @@ func (d *Driver) Watch(ctx context.Context, changed func(driver.Change)) error {
 
 // Close closes the client if the driver made it.
 func (d *Driver) Close() error {
-	d.session.close()
+	if d.closesSession {
+		d.session.close()
+	}
 	return nil
 }

@@ -27,8 +27,9 @@ func init() {
 	driver.Register(scheme, driver.Opener{
 		DefaultPort: "8848",
 		// No tls-server-name: the SDK has such a setting, and ignores it.
-		Params: []string{"group", "namespace", "grpc-port", "context-path", "tls", "tls-ca", "tls-cert", "tls-key", "plain-login"},
-		Open:   open,
+		Params:         []string{"group", "namespace", "grpc-port", "context-path", "tls", "tls-ca", "tls-cert", "tls-key", "plain-login"},
+		DocumentParams: []string{"group"},
+		Open:           open,
 	})
 }
 
@@ -73,13 +74,23 @@ func open(_ context.Context, addr driver.Address) (driver.Driver, error) {
 	}
 
 	s := newSession(servers)
-	s.owned, s.login, s.refreshKeyPair = true, newLogin(tlsConfig), refreshKeyPair
+	s.login, s.refreshKeyPair = newLogin(tlsConfig), refreshKeyPair
 	if security.Enabled {
 		s.where += " over TLS (the SDK does not say if a certificate is at fault)"
 	}
 	s.open = func() (*config_client.ConfigClient, error) { return newSDKClient(config, servers, s.login) }
-	d.session = s
+	d.session, d.closesSession = s, true
 	return d, nil
+}
+
+// Share returns a driver for another config in the same namespace, over this driver's connection.
+func (d *Driver) Share(addr driver.Address) (driver.Driver, error) {
+	other, err := newDriver(addr.Hosts, addr.Params["namespace"], addr.Params["group"], addr.Key)
+	if err != nil {
+		return nil, err
+	}
+	other.session = d.session
+	return other, nil
 }
 
 // tlsFromEnvironment reads the variables that the SDK would.

@@ -21,7 +21,6 @@ const closePatience = time.Second
 type session struct {
 	where string // the gRPC addresses, for errors
 	login *login // nil without credentials, and for a borrowed client
-	owned bool
 	open  func() (*config_client.ConfigClient, error)
 
 	refreshKeyPair func() // shows the SDK a renewed certificate; nil for a borrowed client
@@ -73,7 +72,7 @@ func (s *session) connect(ctx context.Context) (*connection, error) {
 
 // connected returns the connection if it is up.
 func (s *session) connected(ctx context.Context) (*connection, error) {
-	if s.owned {
+	if s.refreshKeyPair != nil {
 		s.refreshKeyPair()
 	}
 	c, err := s.connect(ctx)
@@ -107,9 +106,6 @@ func call[T any](ctx context.Context, do func() (T, error)) (T, error) {
 }
 
 func (s *session) close() {
-	if !s.owned {
-		return
-	}
 	s.start.Do(func() { // never used
 		s.err = errors.New("the driver is closed")
 		close(s.ready)
