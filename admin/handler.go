@@ -9,34 +9,25 @@
 //
 // The handler starts no goroutine and does no work between requests. It shows
 // the names of resources and callers, but never a call's arguments or a store's
-// credentials. Package fleet compares the status of many instances, and package
-// dashboard links an engine to the Sentinel Dashboard.
+// credentials. Package fleet compares the status of many instances, package
+// console shows them on one page, and package dashboard links an engine to the
+// Sentinel Dashboard.
 package admin
 
 import (
-	"compress/gzip"
-	"embed"
-	"encoding/json"
+	"net"
 	"net/http"
 	"os"
 	"path"
 	"time"
 
-	"github.com/klauspost/compress/gzhttp"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/sluice/sluice/admin/internal/web"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/datasource"
 )
-
-//go:embed page
-var page embed.FS
-
-// contentPolicy has the browser refuse what the page never does: load anything
-// from elsewhere, or make markup of a string.
-const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; " +
-	"img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
 
 // A Handler serves the page, the status and the metrics of one process. It is
 // safe for concurrent use.
@@ -49,6 +40,7 @@ type Handler struct {
 	sources []*datasource.Binding
 	more    *prometheus.Registry
 	host    string
+	hosts   []string // the names that requests on loopback may use
 	started time.Time
 
 	hints  hints
@@ -83,57 +75,53 @@ func WithMaxResources(n int) Option {
 	return func(h *Handler) { h.labels.room = n }
 }
 
+// WithHosts gives more host names that requests on a loopback address may use,
+// such as the name that a reverse proxy on the same machine passes on. IP
+// addresses, localhost and the machine's own name are always allowed. Other
+// names are refused, so that a web page cannot read the handler by DNS rebinding.
+func WithHosts(names ...string) Option {
+	return func(h *Handler) { h.hosts = append(h.hosts, names...) }
+}
+
 // New returns the handler for an engine.
 func New(engine *core.Engine, options ...Option) *Handler {
 	h := &Handler{
 		engine: engine, rules: engine.Rules, more: prometheus.NewRegistry(),
 		started: time.Now(), labels: labels{room: defaultMaxResources},
 	}
-	h.host, _ = os.Hostname() // only a caption
+	h.host, _ = os.Hostname() // without one, the page has no caption
+	h.hosts = []string{h.host}
 	for _, option := range options {
 		option(h)
 	}
-	// gzhttp compresses in a fraction of the time that promhttp takes.
-	compress, _ := gzhttp.NewWrapper(gzhttp.CompressionLevel(gzip.BestSpeed)) // the level is valid
-	metrics := promhttp.HandlerFor(prometheus.GathererFunc(h.gather), promhttp.HandlerOpts{DisableCompression: true})
-	h.routes = map[string]http.Handler{
-		"status":  compress(serveJSON(h.Status)),
-		"traffic": compress(serveJSON(h.traffic)),
-		"metrics": compress(metrics),
-		"":        serveFile("index.html"),
-	}
-	files, _ := page.ReadDir("page") // embedded, so it is there
-	for _, file := range files {
-		h.routes[file.Name()] = serveFile(file.Name())
-	}
+	h.routes = web.Files(web.Page)
+	h.routes["status"] = serveJSON(h.Status)
+	h.routes["traffic"] = serveJSON(h.traffic)
+	h.routes["metrics"] = web.Buffered(promhttp.HandlerFor(prometheus.GathererFunc(h.gather), promhttp.HandlerOpts{DisableCompression: true}))
 	return h
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	header := w.Header()
-	header.Set("Content-Security-Policy", contentPolicy)
-	header.Set("X-Content-Type-Options", "nosniff")
-	header.Set("Cache-Control", "no-store")
-
+	web.SetHeaders(w, web.ContentPolicy)
 	_, name := path.Split(r.URL.Path)
 	switch route := h.routes[name]; {
+	case cameOnLoopback(r) && !web.KnownHost(r, h.hosts):
+		http.Error(w, "on loopback, use localhost or an IP address; or allow this host name with --admin-host or admin.WithHosts", http.StatusForbidden)
 	case route == nil:
 		http.NotFound(w, r)
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
-		header.Set("Allow", "GET, HEAD")
+		w.Header().Set("Allow", "GET, HEAD")
 		http.Error(w, "the admin handler is read-only", http.StatusMethodNotAllowed)
 	default:
 		route.ServeHTTP(w, r)
 	}
 }
 
-func serveJSON[T any](read func() T) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(read()) // fails only if the client has gone
-	}
+func cameOnLoopback(r *http.Request) bool {
+	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	return ok && local.IP.IsLoopback()
 }
 
-func serveFile(name string) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, page, "page/"+name) }
+func serveJSON[T any](read func() T) http.Handler {
+	return web.Buffered(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { web.WriteJSON(w, http.StatusOK, read()) }))
 }

@@ -4,44 +4,28 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/admin/internal/traffic"
+	"github.com/sluice/sluice/admin/internal/web"
 	"github.com/sluice/sluice/core"
 )
 
-// A reading is what the page asks for each second. It holds running totals, and
-// the page draws their differences, so the process keeps no history.
-type reading struct {
-	Millis    int64    `json:"millis"` // since the handler was made
-	Started   int64    `json:"started"`
-	Resources []totals `json:"resources"`
-	Routes    []totals `json:"routes"` // of the resources that some call reached through a named entrance
-}
-
-type totals struct {
-	Name     string `json:"name"`
-	Entrance string `json:"entrance,omitempty"`
-	Passed   int64  `json:"passed,omitempty"`
-	Blocked  int64  `json:"blocked,omitempty"`
-	Failed   int64  `json:"failed,omitempty"`
-	Timed    int64  `json:"timed,omitempty"`
-	Micros   int64  `json:"micros,omitempty"`
-	InFlight int64  `json:"inFlight,omitempty"`
-}
-
-func totalsOf(entrance, name string, s core.Stats) totals {
-	return totals{
-		Name: traffic.Name(name), Entrance: traffic.Name(entrance),
-		Passed: s.Passed, Blocked: s.Blocked(), Failed: s.Failed,
-		Timed: s.Timed, Micros: s.ResponseTime.Microseconds(), InFlight: s.InFlight,
+func rowOf(entrance, name string, s core.Stats) web.Row {
+	return web.Row{
+		Name: traffic.Name(name), Entrance: traffic.Name(entrance), InFlight: s.InFlight,
+		Counts: web.Counts{
+			Passed: float64(s.Passed), Blocked: float64(s.Blocked()), Failed: float64(s.Failed),
+			Timed: float64(s.Timed), Micros: float64(s.ResponseTime.Microseconds()),
+		},
 	}
 }
 
-func (h *Handler) traffic() reading {
-	r := reading{
+// traffic returns what /traffic serves.
+func (h *Handler) traffic() web.Reading {
+	r := web.Reading{
 		Millis: time.Since(h.started).Milliseconds(), Started: h.started.UnixMilli(),
-		Resources: []totals{}, Routes: []totals{},
+		Resources: []web.Row{}, Routes: []web.Row{},
 	}
 	for name, stats := range h.engine.Resources() {
-		r.Resources = append(r.Resources, totalsOf("", name, stats))
+		r.Resources = append(r.Resources, rowOf("", name, stats))
 	}
 	routed := make(map[string]bool)
 	for route := range h.engine.Routes() {
@@ -49,9 +33,12 @@ func (h *Handler) traffic() reading {
 			routed[route.Resource] = true
 		}
 	}
+	if len(routed) == 0 {
+		return r
+	}
 	for route, stats := range h.engine.Routes() {
 		if routed[route.Resource] {
-			r.Routes = append(r.Routes, totalsOf(route.Entrance, route.Resource, stats))
+			r.Routes = append(r.Routes, rowOf(route.Entrance, route.Resource, stats))
 		}
 	}
 	return r

@@ -1,100 +1,37 @@
 package page
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"os/exec"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/admin"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/internal/admintest"
-	"github.com/sluice/sluice/internal/testserver"
 )
 
-const patience = 30 * time.Second
-
-// noteFaults runs before the page's own scripts.
-const noteFaults = `window.faults = [];
-for (const type of ["error", "unhandledrejection", "securitypolicyviolation"])
-	addEventListener(type, (e) => faults.push(String(e.message ?? e.reason ?? e.violatedDirective ?? e.type)), true)`
-
-// A tab is the live page in Chromium.
-type tab struct {
-	t      *testing.T
-	ctx    context.Context
-	server *httptest.Server
-}
-
-func openPage(t *testing.T, h http.Handler) *tab {
-	t.Helper()
-	chromium, err := exec.LookPath("chromium")
-	if err != nil {
-		testserver.Unavailable(t, "chromium", err)
-	}
+// serve mounts a handler under a prefix, and returns its server and its address.
+func serve(t *testing.T, h http.Handler) (*httptest.Server, string) {
 	mux := http.NewServeMux()
 	mux.Handle("/debug/sluice/", h)
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
-
-	ctx, closeBrowser := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(chromium), chromedp.WindowSize(1440, 1000), chromedp.WSURLReadTimeout(2*time.Minute),
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))...)
-	t.Cleanup(closeBrowser)
-	ctx, closeTab := chromedp.NewContext(ctx)
-	t.Cleanup(closeTab)
-
-	tab := &tab{t, ctx, server}
-	_, err = chromedp.Call(ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: noteFaults})
-	require.NoError(t, err)
-	run(tab, chromedp.Navigate(server.URL+"/debug/sluice"))
-	t.Cleanup(func() { assert.Empty(t, evaluate[[]string](tab, "faults")) })
-	return tab
+	return server, server.URL + "/debug/sluice/"
 }
 
-func run[T any](tab *tab, action chromedp.Action[T]) T {
-	tab.t.Helper()
-	ctx, cancel := context.WithTimeout(tab.ctx, patience)
-	defer cancel()
-	result, err := chromedp.Run(ctx, action)
-	require.NoError(tab.t, err)
-	return result
-}
-
-func evaluate[T any](tab *tab, script string) T {
-	tab.t.Helper()
-	return run(tab, chromedp.Evaluate[T](script))
-}
-
-// click finds and clicks in one step, since rows may move between two.
-func (tab *tab) click(selector string) {
-	tab.t.Helper()
-	tab.await(fmt.Sprintf("document.querySelector(%q)?.dispatchEvent(new MouseEvent('click', {bubbles: true}))", selector))
-}
-
-func (tab *tab) await(condition string) {
-	tab.t.Helper()
-	for until := time.Now().Add(patience); !evaluate[bool](tab, "Boolean("+condition+")"); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(until) {
-			tab.t.Fatalf("never true: %s\nThe page says:\n%s", condition, evaluate[string](tab, "document.body.innerText"))
-		}
-	}
-}
-
-func (tab *tab) awaitText(selector, text string) {
-	tab.t.Helper()
-	tab.await(fmt.Sprintf("document.querySelector(%q)?.innerText.includes(%q)", selector, text))
+func openPage(t *testing.T, screen chromedp.Action[chromedp.Void], h http.Handler) *tab {
+	t.Helper()
+	_, url := serve(t, h)
+	return openTab(t, screen, url)
 }
 
 // keepCalling makes calls until the test ends.
@@ -119,7 +56,8 @@ func TestPageFollowsAService(t *testing.T) {
 		p.Call(1, "search", nil)
 		p.Call(1, "db", errWork, core.WithEntrance("checkout"))
 	})
-	tab := openPage(t, admin.New(p.Engine, admin.WithSources(file.Binding)))
+	server, url := serve(t, admin.New(p.Engine, admin.WithSources(file.Binding)))
+	tab := openTab(t, desktop, url)
 
 	tab.awaitText("#rules", p.Engine.Rules()[0].Rule.String())
 	tab.awaitText("#rules", "The nearest name seen is search")
@@ -127,12 +65,12 @@ func TestPageFollowsAService(t *testing.T) {
 	tab.awaitText("#blocks", "over the limit")
 	assert.Empty(t, evaluate[string](tab, `document.querySelector("#alerts").innerText`))
 
-	tab.click(`[data-set="layout"][data-to="tree"]`)
-	tab.await(`document.querySelector('tr:has([data-fold="checkout"]) + tr .nested')?.innerText === "db"`)
-	tab.click(`[data-fold="checkout"]`)
-	tab.await(`!document.querySelector('[data-set="chosen"][data-to="db"]')`)
+	tab.click(`[data-do="layout"][data-to="tree"]`)
+	tab.await(`document.querySelector('tr:has([data-do="fold"][data-to="checkout"]) + tr .nested')?.innerText === "db"`)
+	tab.click(`[data-do="fold"][data-to="checkout"]`)
+	tab.await(`!document.querySelector('[data-do="choose"][data-to="db"]')`)
 
-	tab.click(`[data-set="chosen"][data-to="checkout"]`)
+	tab.click(`[data-do="choose"][data-to="checkout"]`)
 	tab.awaitText("#charts h2", "checkout")
 	tab.await(`["passed", "blocked", "millis"].every((line) =>
 		parseFloat(document.querySelector("#charts b." + line).innerText) > 0 &&
@@ -142,13 +80,17 @@ func TestPageFollowsAService(t *testing.T) {
 	tab.awaitText("#alerts", "Refused")
 	tab.awaitText("#alerts pre", "count")
 	assert.Less(t, evaluate[float64](tab, `scrollY + document.querySelector("#alerts").getBoundingClientRect().bottom`), 300.0)
+	tab.look("page")
 	file.Publish(`[]`)
 	tab.await(`!document.querySelector("#alerts").innerText`)
 
 	assert.Empty(t, evaluate[[]string](tab,
 		`performance.getEntriesByType("resource").map((r) => r.name).filter((url) => !url.startsWith(location.href))`))
-	tab.server.Close()
-	tab.awaitText("#alerts", "does not answer")
+	server.Close()
+	tab.awaitText("#contact", "This instance does not answer")
+	tab.awaitText("#contact", "The connection failed.")
+	assert.Contains(t, evaluate[string](tab, "document.title"), "No contact")
+	tab.look("page-lost")
 }
 
 func TestHostileNamesStayTextInThePage(t *testing.T) {
@@ -165,7 +107,7 @@ func TestHostileNamesStayTextInThePage(t *testing.T) {
 	for _, name := range admintest.HostileNames {
 		p.Call(1, name, nil, core.WithOrigin(name), core.WithEntrance(name))
 	}
-	tab := openPage(t, admin.New(p.Engine, admin.WithSources(file.Binding)))
+	tab := openPage(t, desktop, admin.New(p.Engine, admin.WithSources(file.Binding)))
 
 	tab.awaitText("#alerts", "<script>")
 	for _, panel := range []string{"#resources", "#rules", "#breakers", "#blocks"} {
@@ -174,8 +116,8 @@ func TestHostileNamesStayTextInThePage(t *testing.T) {
 		tab.awaitText(panel, `two\nsluice_forged`)
 		tab.awaitText(panel, `\u001b[2J\u001b]0;owned\u0007\u202e`)
 	}
-	tab.click(`[data-set="layout"][data-to="tree"]`)
-	tab.click(`[data-set="chosen"][data-to^="<script>"]`)
+	tab.click(`[data-do="layout"][data-to="tree"]`)
+	tab.click(`[data-do="choose"][data-to^="<script>"]`)
 	tab.awaitText("#charts h2", admintest.HostileNames[0])
 	assert.Zero(t, evaluate[int](tab, `document.querySelectorAll("body script, img").length`))
 	assert.NotEqual(t, "owned", evaluate[string](tab, "document.title"))
@@ -194,7 +136,7 @@ func TestPageStaysSmallWith5000Resources(t *testing.T) {
 		p.Call(1, name, nil)
 	}
 	keepCalling(t, func() { p.Call(1, "/items/4321", nil) })
-	tab := openPage(t, admin.New(p.Engine))
+	tab := openPage(t, desktop, admin.New(p.Engine))
 
 	tab.awaitText("#rules .pager", "1–15 of 5,000")
 	tab.awaitText("#resources tbody tr", "/items/4321") // the busiest comes first
@@ -205,6 +147,123 @@ func TestPageStaysSmallWith5000Resources(t *testing.T) {
 	run(tab, chromedp.SendKeys(chromedp.CSS("#filter"), "ITEMS/4999"))
 	tab.await(`["#resources", "#rules"].every((id) => document.querySelectorAll(id + " tbody tr").length === 1)`)
 	tab.awaitText("#resources tbody", "/items/4999")
+}
+
+func TestFilter(t *testing.T) {
+	t.Parallel()
+	p := admintest.Start(t)
+	p.Load(core.Rules{Flow: []core.FlowRule{{Resource: "shut"}}})
+	p.Call(1, "shut", nil)
+	p.Call(1, "open", nil)
+	_, url := serve(t, admin.New(p.Engine))
+	tab := openTab(t, desktop, url)
+	tab.awaitText("#blocks", "shut")
+
+	run(tab, chromedp.SendKeys(chromedp.CSS("#filter"), " open "))
+	tab.awaitText("#blocks", "No refusal fits the filter.")
+	tab.awaitText("#resources tbody", "open")
+
+	tab.click(`a[href="metrics"]`)
+	require.Eventually(t, func() bool {
+		at, _ := chromedp.Run(tab.ctx, chromedp.Location())
+		return at == url+"metrics"
+	}, waitLimit, 50*time.Millisecond)
+	run(tab, chromedp.NavigateBack())
+	tab.await(`document.querySelector("#filter")?.value === " open "`)
+	tab.awaitText("#blocks", "No refusal fits the filter.")
+	assert.NotContains(t, tab.text("#resources tbody"), "shut")
+}
+
+func TestRowsFollowTheFiguresShownAndKeepTheFocus(t *testing.T) {
+	t.Parallel()
+	p := admintest.Start(t)
+	p.Load(core.Rules{Flow: []core.FlowRule{{Resource: "/shut"}}})
+	names := numbered("/items/", 20)
+	for _, name := range names {
+		p.Call(1000, name, nil)
+	}
+	var phase atomic.Int32
+	keepCalling(t, func() {
+		for _, name := range [][]string{{"/first"}, {"/shut"}, names}[phase.Load()] {
+			p.Call(1, name, nil)
+		}
+	})
+	tab := openPage(t, desktop, admin.New(p.Engine))
+	tab.awaitText("#resources tbody tr", "/first")
+
+	run(tab, chromedp.Focus(chromedp.CSS(`[data-to="inFlight"]`)))
+	run(tab, chromedp.KeyEvent(kb.Tab))
+	assert.Equal(t, "/first", tab.text(":focus"))
+	phase.Store(1)
+	tab.awaitText("#resources tbody tr", "/shut")
+	assert.Equal(t, "/first", tab.text(":focus"))
+	phase.Store(2) // twenty busier rows would push it to the next page
+	tab.awaitText("#resources tbody tr:nth-child(16)", "/first")
+	run(tab, chromedp.KeyEvent(kb.Enter))
+	tab.awaitText("#charts h2", "/first")
+}
+
+func TestPageOnAPhone(t *testing.T) {
+	t.Parallel()
+	const long = "/api/v1/organizations/customers/1001/subscriptions/current/"
+	p := admintest.Start(t)
+	rules := core.Rules{Flow: []core.FlowRule{{Resource: "/shut"}}}
+	for _, name := range numbered("/items/", 20) {
+		rules.Flow = append(rules.Flow, core.FlowRule{Resource: name})
+	}
+	rules.Flow = append(rules.Flow, core.FlowRule{Resource: "unlike any"})
+	p.Load(rules)
+	for _, name := range append(numbered("/items/", 20), long+"orders", long+"invoices") {
+		p.Call(1, name, nil)
+	}
+	var shut atomic.Bool
+	keepCalling(t, func() {
+		p.Call(1, long+"orders", errWork)
+		if shut.Load() {
+			p.Call(1, "/shut", nil)
+		}
+	})
+	tab := openPage(t, phone, admin.New(p.Engine))
+
+	tab.awaitText("#rules", "unlike any") // on the first page, before twenty rules that refuse calls
+	tab.awaitText("#resources td.failed", "")
+	tab.awaitText("#resources thead", "In flight")
+	assert.True(t, evaluate[bool](tab, `[...document.querySelectorAll("#resources code")].every((name) =>
+		name.scrollWidth <= name.clientWidth && name.getBoundingClientRect().right <= innerWidth)`), "a name is cut")
+
+	run(tab, chromedp.Tap(chromedp.CSS(`#resources tbody tr:nth-child(14) button`)))
+	tab.await(`(({top, bottom, height} = {}) => height > 100 && top >= 0 && bottom <= innerHeight + 1)(document.querySelector(".detail")?.getBoundingClientRect())`)
+	shut.Store(true)
+	tab.awaitText("#resources tbody tr", "/shut") // a tap does not hold the order
+	tab.look("page")
+}
+
+// The page's modules are called with readings and a clock made for the purpose.
+func TestFiguresOnThePage(t *testing.T) {
+	t.Parallel()
+	tab := openPage(t, desktop, admin.New(admintest.Start(t).Engine))
+	figures := func(script string) []float64 {
+		return run(tab, chromedp.Evaluate[[]float64](`(async () => {
+			const { History } = await import("./history.js"), { sumBlocks } = await import("./panels.js");
+			const history = new History();
+			const read = (second, ...resources) => {
+				performance.now = () => second * 1000;
+				history.update({ started: 1, millis: second * 1000, resources, routes: [] });
+				delete performance.now;
+			};
+			`+script+`})()`, chromedp.EvalAwaitPromise))
+	}
+
+	assert.Equal(t, []float64{10, 20}, figures(`read(1);
+		read(2, { name: "/a", passed: 10, blocked: 20 }, { name: "group", passed: 10, blocked: 20, joinedPassed: 10, joinedBlocked: 20 });
+		return [history.all.now.passed, history.all.now.blocked]`), "a group's calls count once")
+
+	assert.Equal(t, []float64{5, 7}, figures(`read(1); read(2, { name: "a", passed: 5 }); read(22, { name: "a", passed: 145 });
+		return [history.all.passed[39], history.all.passed[59]]`), "a pause keeps the chart")
+
+	assert.Equal(t, []float64{3, 30}, figures(`const [sum] = sumBlocks([30, 12, 1].map((second) =>
+			({ rule: "r", resource: "a", count: 1, time: new Date(second * 1000).toISOString() })));
+		return [sum.count, sum.seconds]`), "blocks are summed over the time that they span")
 }
 
 var errWork = errors.New("the work failed")
