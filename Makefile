@@ -5,7 +5,7 @@ SHELL := bash -o pipefail
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION))
 
-MODULES := . bench
+MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod */go.mod adapter/*/go.mod))
 BENCH ?= .
 COUNT ?= 3
 
@@ -18,15 +18,19 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race '-gcflags=github.com/
 # On Linux with a local Docker engine, servers run in containers of their official images.
 TAGS ?= $(shell test "$$(uname)" = Linux && test -S /var/run/docker.sock && docker info >/dev/null 2>&1 && echo containers)
 
-# The integration suites mostly wait, so they start first and others run beside them.
-GO_TEST = go test $(RACE) -tags="$(TAGS)" -count=1 -timeout=30m -p=4
+GO_TEST = go test $(RACE) -tags="$(TAGS)" -count=1 -timeout=30m -p=2
 
-.PHONY: test lint bench bench-java soak
+.PHONY: test lint tidy bench bench-java soak
 
+# The integration suites mostly wait, so the other modules are tested beside them.
 test:
 	@export SLUICE_TEST_REPORT=$$(mktemp); status=0; \
-	$(GO_TEST) ./integration/stores ./integration/... ./... || status=1; \
+	(cd integration && $(GO_TEST) ./stores ./...) & integration=$$!; \
+	for module in $(filter-out integration bench,$(MODULES)); do \
+		(cd $$module && $(GO_TEST) ./...) || status=1; \
+	done; \
 	(cd bench && $(GO_TEST) ./ratios) || status=1; \
+	wait $$integration || status=1; \
 	printf '\nReal servers:\n'; sort -u "$$SLUICE_TEST_REPORT"; rm "$$SLUICE_TEST_REPORT"; \
 	$(if $(RACE),,echo 'NOT RUN under the race detector, which needs a C compiler';) \
 	exit $$status
@@ -34,8 +38,11 @@ test:
 lint:
 	@for module in $(MODULES); do \
 		echo "lint $$module"; \
-		(cd $$module && go vet -tags containers,soak ./... && $(GOLANGCI_LINT) run ./...) || exit 1; \
+		(cd $$module && go mod tidy -diff && go vet -tags containers,soak ./... && $(GOLANGCI_LINT) run ./...) || exit 1; \
 	done
+
+tidy:
+	@for module in $(MODULES); do go -C $$module mod tidy || exit 1; done
 
 bench:
 	go -C bench test -run='^$$' -bench='$(value BENCH)' -benchmem -cpu=1,2 -count=$(COUNT) -timeout=3h ./... | go -C bench run ./ratios
@@ -44,4 +51,4 @@ bench-java:
 	mvn -B -q -f bench/java verify
 
 soak:
-	go test -tags soak -v -count=1 -timeout=30m ./integration/soak
+	go -C integration test -tags soak -v -count=1 -timeout=30m ./soak

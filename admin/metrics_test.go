@@ -16,7 +16,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/common/expfmt"
-	"github.com/prometheus/common/model"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -29,7 +28,7 @@ import (
 // passedBy parses a scrape as Prometheus does, and returns sluice_passed_total by resource.
 func passedBy(t *testing.T, h http.Handler) map[string]float64 {
 	t.Helper()
-	parser := expfmt.NewTextParser(model.LegacyValidation)
+	parser := expfmt.TextParser{}
 	families, err := parser.TextToMetricFamilies(strings.NewReader(get(t, h, "/metrics")))
 	require.NoError(t, err)
 	require.NotContains(t, families, "sluice_forged")

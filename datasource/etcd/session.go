@@ -42,7 +42,7 @@ func newSession(addr driver.Address) (*session, error) {
 func (s *session) unary(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 	// Waiting for a connection would turn every cause into "deadline exceeded".
 	opts = append(opts[:len(opts):len(opts)], grpc.WaitForReady(false))
-	if s.username == "" || method == pb.Auth_Authenticate_FullMethodName {
+	if s.username == "" || method == "/etcdserverpb.Auth/Authenticate" {
 		return invoke(ctx, method, req, reply, conn, opts...)
 	}
 	if token := s.token.Load(); token != nil {

@@ -28,10 +28,10 @@ func TestImportsRunOneWay(t *testing.T) {
 	allowed := map[string][]string{
 		"core":       {},
 		"converter":  {"core"},
-		"datasource": {"core", "converter"},
-		"cluster":    {"core"},
+		"datasource": {"core", "converter", "internal"},
+		"cluster":    {"core", "internal"},
 		"adapter":    {"core"},
-		"admin":      {"core", "converter", "datasource"},
+		"admin":      {"core", "converter", "datasource", "internal"},
 	}
 	folder := func(path string) string { return strings.Split(strings.TrimPrefix(path, module), "/")[0] }
 	for line := range strings.Lines(goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...")) {

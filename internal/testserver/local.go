@@ -16,7 +16,7 @@ const stopGrace = 20 * time.Second
 
 // localLauncher runs command, followed by each server's own arguments.
 func localLauncher(command []string) launcher {
-	return func(s *Server) (process, error) {
+	return func(s *Server) (Process, error) {
 		output, err := os.OpenFile(s.logFile(), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 		if err != nil {
 			return nil, err
@@ -45,11 +45,11 @@ type localProcess struct {
 	done chan struct{}
 }
 
-func (p *localProcess) stop(graceful bool) error {
-	if graceful && p.Signal(syscall.SIGTERM) == nil {
+func (p *localProcess) Stop(grace time.Duration) error {
+	if grace > 0 && p.Signal(syscall.SIGTERM) == nil {
 		select {
 		case <-p.done:
-		case <-time.After(stopGrace):
+		case <-time.After(grace):
 		}
 	}
 	if err := p.Kill(); err != nil && !errors.Is(err, os.ErrProcessDone) {
@@ -59,11 +59,11 @@ func (p *localProcess) stop(graceful bool) error {
 	return nil
 }
 
-func (p *localProcess) freeze() error { return (&ps.Process{Pid: int32(p.Pid)}).Suspend() }
+func (p *localProcess) Freeze() error { return (&ps.Process{Pid: int32(p.Pid)}).Suspend() }
 
-func (p *localProcess) thaw() error { return (&ps.Process{Pid: int32(p.Pid)}).Resume() }
+func (p *localProcess) Thaw() error { return (&ps.Process{Pid: int32(p.Pid)}).Resume() }
 
-func (p *localProcess) exited() bool {
+func (p *localProcess) Exited() bool {
 	select {
 	case <-p.done:
 		return true

@@ -150,7 +150,7 @@ func NewNacosProxy(tb testing.TB, upstream string) *Proxy {
 		tb.Fatal(err)
 	}
 	port := reservePorts(tb, nacosGRPCOffset)
-	p := &Proxy{Addr: address(port), tb: tb}
+	p := newProxy(tb, address(port))
 	p.forward(p.Addr, upstream)
 	p.forward(address(port+nacosGRPCOffset), address(to.Port+nacosGRPCOffset))
 	return p

@@ -82,7 +82,7 @@ func record(tb testing.TB, outcome string) {
 	if path == "" || !ok {
 		return
 	}
-	suite := strings.TrimSuffix(strings.TrimPrefix(info.Path, info.Main.Path+"/"), ".test")
+	suite := strings.TrimSuffix(strings.TrimPrefix(info.Path, "github.com/sluice/sluice/"), ".test")
 	report, err := os.OpenFile(path, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	if err == nil {
 		_, err = fmt.Fprintf(report, "%-24s %s\n", suite, outcome)

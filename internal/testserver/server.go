@@ -92,21 +92,13 @@ type Server struct {
 	ready     func(context.Context) error // succeeds once clients are served
 	setUp     func(context.Context) error // runs once on empty data; may be nil
 
-	process process // nil while stopped
+	process Process // nil while stopped
 	frozen  bool
 	isSetUp bool
 }
 
 // A launcher runs a server in its directory, as a local process or in a container.
-type launcher func(*Server) (process, error)
-
-type process interface {
-	// stop returns once the process has ended.
-	stop(graceful bool) error
-	freeze() error
-	thaw() error
-	exited() bool
-}
+type launcher func(*Server) (Process, error)
 
 func newServer(tb testing.TB, p *program, port int, certs *Certs) *Server {
 	tb.Helper()
@@ -150,20 +142,20 @@ func StartAll(servers ...*Server) {
 func (s *Server) Stop() {
 	s.tb.Helper()
 	s.Thaw()
-	s.end(true)
+	s.end(stopGrace)
 }
 
 // Kill ends the server as a crash would. It does nothing to a stopped one.
 func (s *Server) Kill() {
 	s.tb.Helper()
-	s.end(false)
+	s.end(0)
 }
 
-func (s *Server) end(graceful bool) {
+func (s *Server) end(grace time.Duration) {
 	s.tb.Helper()
 	if p := s.process; p != nil {
 		s.process, s.frozen = nil, false
-		s.check(p.stop(graceful))
+		s.check(p.Stop(grace))
 	}
 }
 
@@ -179,7 +171,7 @@ func (s *Server) Restart() {
 func (s *Server) Freeze() {
 	s.tb.Helper()
 	if s.process != nil && !s.frozen {
-		s.check(s.process.freeze())
+		s.check(s.process.Freeze())
 		s.frozen = true
 	}
 }
@@ -188,7 +180,7 @@ func (s *Server) Freeze() {
 func (s *Server) Thaw() {
 	s.tb.Helper()
 	if s.frozen {
-		s.check(s.process.thaw())
+		s.check(s.process.Thaw())
 		s.frozen = false
 	}
 }
@@ -230,7 +222,7 @@ func (s *Server) await(try func(context.Context) error) {
 		switch {
 		case err == nil:
 			return
-		case s.process.exited():
+		case s.process.Exited():
 			s.check(errors.New("exited while starting"))
 		case time.Now().After(deadline):
 			s.check(fmt.Errorf("not ready after %v: %w", startTimeout, err))
