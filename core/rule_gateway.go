@@ -20,6 +20,11 @@ type GatewayFlowRule struct {
 
 	Param GatewayParam // the zero value means one limit for all requests
 
+	// Cluster may be left empty. The counter is then named after what the rule
+	// counts, and Count is the fleet's total.
+	ClusterMode bool
+	Cluster     ClusterConfig
+
 	Mode  Mode
 	Extra string
 }
@@ -77,5 +82,6 @@ type PathPattern struct {
 // WithDefaults returns the rule with each unset field at its default.
 func (r GatewayFlowRule) WithDefaults() GatewayFlowRule {
 	r.Interval = cmp.Or(r.Interval, time.Second)
+	r.Cluster.setDefaults()
 	return r
 }
