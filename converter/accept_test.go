@@ -53,7 +53,7 @@ func TestAccepted(t *testing.T) {
 		{"", degrade + `,"retryTimeoutMs":3000,"timeoutMs":80}`, `{"timeWindow":5,"retryTimeoutMs":3000,"timeoutMs":80,"opensAtThreshold":null}`},
 
 		// Hot parameters.
-		{"", param + `,"clusterMode":true,"clusterConfig":{"flowId":3}}`, `{"limitApp":"default","clusterConfig":{"fallbackToLocalWhenFail":false}}`},
+		{"", param + `,"clusterMode":true,"clusterConfig":{"flowId":3}}`, `{"limitApp":"default","clusterConfig":{"fallbackToLocalWhenFail":true}}`},
 		{"", param + `,"controlBehavior":3,"warmUpPeriodSec":"any"}`, `{"controlBehavior":3,"maxQueueingTimeMs":0,"paramFlowItemList":[]}`},
 		{"", param + `,"paramFlowItemList":[{"object":7,"classType":"java.lang.Long","count":"2"},{"object":true,"count":0},` +
 			`{"object":"xy","classType":"char","count":1},{"object":"1.50","classType":"float","count":1}]}`,

@@ -35,7 +35,7 @@ const (
 type text struct{ blankIsDefault bool }
 
 func (c text) read(d *decoder, v value, into reflect.Value) reading {
-	if !v.is('"') {
+	if !d.isText(v) {
 		return wrongType
 	}
 	if content := d.content(v); into.IsValid() && string(content) != into.String() {
@@ -47,6 +47,9 @@ func (c text) read(d *decoder, v value, into reflect.Value) reading {
 }
 
 func (text) write(_ *encoder, from reflect.Value) (string, error) {
+	if !from.IsValid() {
+		return `""`, nil
+	}
 	quoted, err := jsontext.AppendQuote(nil, from.String())
 	return string(quoted), err
 }
@@ -139,6 +142,9 @@ func (c integer) set(into reflect.Value, n int64) reading {
 }
 
 func (c integer) write(_ *encoder, from reflect.Value) (string, error) {
+	if from.CanFloat() {
+		return formatNumber(from.Float()), nil
+	}
 	n := from.Int()
 	if n%int64(c.unit) != 0 {
 		return formatNumber(float64(n) / float64(c.unit)), fmt.Errorf("%v is not %s", time.Duration(n), c.want())
@@ -273,6 +279,13 @@ func (c trigger) read(d *decoder, v value, into reflect.Value) reading {
 		c.unit.set(into.Elem(), int64(min(math.Ceil(n), 1<<62)))
 	}
 	return exact
+}
+
+func (c trigger) write(e *encoder, from reflect.Value) (string, error) {
+	if from.Type().Elem().Kind() == reflect.Float64 {
+		return limit{c.number}.write(e, from)
+	}
+	return limit{c.unit}.write(e, from)
 }
 
 func (trigger) want() string { return "a finite number, 0 or more" }

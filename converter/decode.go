@@ -13,9 +13,10 @@ import (
 type Option func(*options)
 
 type options struct {
-	kind   core.Kind
-	source string
-	warn   func(Problem)
+	kind     core.Kind
+	source   string
+	previous []byte
+	warn     func(Problem)
 }
 
 // WithKind says what the document holds. By default, and with "", its keys tell.
@@ -48,6 +49,8 @@ type decoder struct {
 
 	faults, warnings problems
 	java             *javaNotes // nil unless asked for
+	unknown          unknownKeys
+	outline          *outline // nil unless asked for
 }
 
 // ruleInHand is the rule being read.
@@ -71,7 +74,7 @@ func (d *decoder) decode(data []byte, opts []Option) (core.Rules, error) {
 	if _, err := ParseKind(string(d.kind)); err != nil {
 		return core.Rules{}, err
 	}
-	if top := d.scan(data); top != nil {
+	if top := d.scanDocument(data); top != nil {
 		d.readDocument(top)
 		d.compareFlowIDs()
 	}
@@ -91,6 +94,9 @@ func (d *decoder) readDocument(top value) {
 	if d.java != nil {
 		d.compareDocumentWithJava(top, bundle)
 	}
+	if d.outline != nil {
+		d.outline.bundle = bundle
+	}
 	switch {
 	case bundle:
 		d.readBundle(top)
@@ -109,7 +115,7 @@ func (d *decoder) isBundle(top value) bool {
 	var namesKind, isRule bool
 	for m := range top.children() {
 		switch k := m[0].key; {
-		case m.is('n'):
+		case m.is('n'), isNote(d.name(m)):
 		case k < knownKeys:
 			isRule = isRule || !bookkeeping.has(k)
 		case m.is('[') && len(m) > 1 && m[1].kind == '{' && nearKind(d.name(m)) != "":
@@ -127,7 +133,7 @@ func (d *decoder) readBundle(top value) {
 		name := d.name(m)
 		kind := core.Kind(strings.ToLower(name))
 		switch {
-		case m.is('n'), name == "$schema", bookkeeping.has(m[0].key):
+		case m.is('n'), isNote(name), bookkeeping.has(m[0].key):
 		case !slices.Contains(Kinds(), kind):
 			mend := "use " + kindChoices()
 			if near := nearKind(name); near != "" {
@@ -148,7 +154,8 @@ func (d *decoder) readList(items []value, kind core.Kind) {
 	if len(items) == 0 {
 		return
 	}
-	if kind == "" {
+	inferred := kind == ""
+	if inferred {
 		if kind = d.inferKind(items); kind == "" {
 			return
 		}
@@ -165,7 +172,14 @@ func (d *decoder) readList(items []value, kind core.Kind) {
 			d.faultValue(item, "an object")
 			continue
 		}
+		faultsBefore := len(d.faults)
 		d.readRule(f, item, appendTo(list))
+		if inferred && len(items) > 1 && len(d.faults) > faultsBefore && !d.faults.full() {
+			d.blameMixedKinds(faultsBefore)
+		}
+		if d.outline != nil {
+			d.outline.add(f, d.rule.object)
+		}
 		if on, _ := d.boolean(d.rule.find(clusterMode.key)); on {
 			d.noteClustered(listPlace{f.kind, list.Len() - 1})
 		}
@@ -201,10 +215,13 @@ func (d *decoder) readRule(f *format, v value, into reflect.Value) {
 		return
 	}
 	if d.warn != nil && !d.warnings.full() {
-		d.review(rule)
+		f.review(d, rule)
+		if on, _ := d.boolean(d.rule.find(clusterMode.key)); on && !f.java.inFamily.has(clusterMode.key) {
+			d.doubtKey(clusterMode.key, "is ignored, since this kind of rule can't be shared", "remove it")
+		}
 	}
 	if d.java != nil && !d.java.full() {
-		d.compareRuleWithJava(rule)
+		d.compareRuleWithJava(f, rule)
 	}
 }
 

@@ -49,36 +49,37 @@ func printable(text string) string {
 // one of its kind has the same resource. Unknown fields are compared too; the
 // order of rules and of fields is not.
 func Diff(before, after core.Rules) []Change {
-	var (
-		e       encoder
-		changes []Change
-	)
+	return new(encoder).diff(before, after)
+}
+
+func (e *encoder) diff(before, after core.Rules) (changes []Change) {
 	for _, f := range formats {
-		old, current := trimEqualEnds(f.in(&before), f.in(&after))
-		changes = append(changes, diffLists(e.flattenAll(f.java, old), e.flattenAll(f.java, current))...)
+		_, old, current := e.pair(f, f.in(&before), f.in(&after))
+		changes = append(changes, diffLists(old, current)...)
 	}
 	return changes
 }
 
 // trimEqualEnds spares most of the work when a few rules of many were edited.
-func trimEqualEnds(a, b reflect.Value) (_, _ reflect.Value) {
+func trimEqualEnds(a, b reflect.Value) (start int, _, _ reflect.Value) {
 	equal := func(i, j int) bool {
 		x, y := a.Index(i).Interface(), b.Index(j).Interface()
 		return a.Type().Elem().Comparable() && x == y || reflect.DeepEqual(x, y)
 	}
-	start, endA, endB := 0, a.Len(), b.Len()
+	endA, endB := a.Len(), b.Len()
 	for start < min(endA, endB) && equal(start, start) {
 		start++
 	}
 	for start < min(endA, endB) && equal(endA-1, endB-1) {
 		endA, endB = endA-1, endB-1
 	}
-	return a.Slice(start, endA), b.Slice(start, endB)
+	return start, a.Slice(start, endA), b.Slice(start, endB)
 }
 
 // A flatRule is a rule as names and values.
 type flatRule struct {
 	rule   core.Rule
+	index  int
 	names  []string // in the order written
 	values map[string]string
 	twin   *flatRule // on the other side
@@ -87,7 +88,7 @@ type flatRule struct {
 func (e *encoder) flattenAll(s *shape, rules reflect.Value) []*flatRule {
 	flat := make([]*flatRule, rules.Len())
 	for i := range flat {
-		flat[i] = &flatRule{values: map[string]string{}}
+		flat[i] = &flatRule{index: i, values: map[string]string{}}
 		flat[i].rule, _ = rules.Index(i).Interface().(core.Rule)
 		text, _ := e.item(s, rules.Index(i))
 		var d decoder
@@ -132,7 +133,11 @@ var likenesses = [][]string{
 	{resource.name, apiName.name},
 }
 
-func diffLists(old, current []*flatRule) (changes []Change) {
+// pair finds each rule's twin in the other list. It leaves out the equal rules at
+// both ends; start is how many came first.
+func (e *encoder) pair(f *format, before, after reflect.Value) (start int, old, current []*flatRule) {
+	start, before, after = trimEqualEnds(before, after)
+	old, current = e.flattenAll(f.java, before), e.flattenAll(f.java, after)
 	for _, names := range likenesses {
 		waiting := map[string][]*flatRule{}
 		for _, r := range old {
@@ -151,7 +156,10 @@ func diffLists(old, current []*flatRule) (changes []Change) {
 			}
 		}
 	}
+	return start, old, current
+}
 
+func diffLists(old, current []*flatRule) (changes []Change) {
 	for _, r := range current {
 		if r.twin == nil {
 			changes = append(changes, Change{New: r.rule})

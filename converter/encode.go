@@ -22,20 +22,23 @@ func Encode(rules core.Rules) ([]byte, error) {
 	if err := rules.Validate(); err != nil {
 		return nil, err
 	}
+	var e encoder
+	return assemble(&rules, func(f *format, list reflect.Value) (string, error) { return e.list(f.java, list) })
+}
+
+// assemble joins the lists that write returns into an indented document, and checks that it reads back.
+func assemble(rules *core.Rules, write func(f *format, list reflect.Value) (string, error)) ([]byte, error) {
 	var (
-		e      encoder
 		kind   core.Kind
 		bundle []string
 	)
 	document := "[]"
-	for _, f := range formats {
-		if list := f.in(&rules); list.Len() > 0 {
-			var err error
-			if document, err = e.list(f.java, list); err != nil {
-				return nil, err
-			}
-			kind, bundle = f.kind, append(bundle, `"`+string(f.kind)+`":`+document)
+	for _, f := range formatsIn(rules) {
+		var err error
+		if document, err = write(f, f.in(rules)); err != nil {
+			return nil, err
 		}
+		kind, bundle = f.kind, append(bundle, `"`+string(f.kind)+`":`+document)
 	}
 	if len(bundle) > 1 {
 		kind, document = "", "{"+strings.Join(bundle, ",")+"}"
@@ -62,6 +65,10 @@ func Encode(rules core.Rules) ([]byte, error) {
 // returns the nearest text, which Diff shows.
 type encoder struct {
 	extras map[string][]extraMember // parsed
+
+	// patching gives rules that mean the same one text: it ignores the spellings and
+	// nulls in a rule's Extra, and a wait of 0 where nothing queues.
+	patching bool
 }
 
 type extraMember struct {
@@ -88,32 +95,15 @@ func (e *encoder) list(s *shape, items reflect.Value) (string, error) {
 // Extra are used unless an edit has made them untrue.
 func (e *encoder) item(s *shape, item reflect.Value) (string, error) {
 	extra := item.FieldByIndex(s.extra).String()
-	filled := withDefaults(item)
+	filled := s.withDefaults(item)
 	plain, err := e.object(s, filled, extra, false)
-	if err != nil || extra == "" {
+	if err != nil || extra == "" || e.patching && s.fill != nil {
 		return plain, err
 	}
 	if spelt, _ := e.object(s, filled, extra, true); spelt != plain && e.sameMeaning(s, spelt, filled) {
 		return spelt, nil
 	}
 	return plain, nil
-}
-
-// withDefaults returns an addressable copy of a typed object, defaults filled in.
-func withDefaults(item reflect.Value) reflect.Value {
-	switch r := item.Interface().(type) {
-	case core.FlowRule:
-		item = reflect.ValueOf(r.WithDefaults())
-	case core.DegradeRule:
-		item = reflect.ValueOf(r.WithDefaults())
-	case core.ParamFlowRule:
-		item = reflect.ValueOf(r.WithDefaults())
-	case core.GatewayFlowRule:
-		item = reflect.ValueOf(r.WithDefaults())
-	}
-	filled := reflect.New(item.Type()).Elem()
-	filled.Set(item)
-	return filled
 }
 
 // sameMeaning reports whether text is valid and reads as the typed object.
@@ -130,7 +120,7 @@ func (e *encoder) sameMeaning(s *shape, text string, filled reflect.Value) bool 
 		return false
 	}
 	want, _ := e.object(s, filled, "", false)
-	got, _ := e.object(s, withDefaults(read), "", false)
+	got, _ := e.object(s, s.withDefaults(read), "", false)
 	return got == want
 }
 
@@ -162,7 +152,7 @@ func (e *encoder) object(s *shape, typed reflect.Value, extra string, useSpellin
 		}
 	}
 	for _, m := range kept {
-		if !s.inFamily.has(m.key) {
+		if !s.inFamily.has(m.key) && (!e.patching || m.text != "null") {
 			add(m.name, ":", m.text)
 		}
 	}
@@ -183,6 +173,8 @@ func (e *encoder) field(s *shape, f *field, typed reflect.Value, spelling string
 		return f.spell(typed.Addr().Interface()), nil
 	case f.has(optional) && s.holdsDefault(f, typed):
 		return "", nil
+	case e.patching && f.to == maxWait.to && f.in(typed).IsZero() && !queues(typed.FieldByName(behavior.to).Interface()):
+		return f.codec.write(e, f.in(s.defaults))
 	default:
 		return f.codec.write(e, f.in(typed))
 	}

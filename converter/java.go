@@ -42,7 +42,9 @@ func (d *decoder) noteJavaOnce(at place, message string) {
 }
 
 func (d *decoder) compareDocumentWithJava(top value, bundle bool) {
-	if d.extended {
+	if d.yaml != nil {
+		d.noteJava(place{}, "Java can't read YAML", `"sluice push" stores it as Java's JSON`)
+	} else if d.extended {
 		d.noteJavaOnce(place{}, "Java can't read comments, trailing commas, a byte order mark or UTF-16")
 	}
 	if bundle {
@@ -52,7 +54,7 @@ func (d *decoder) compareDocumentWithJava(top value, bundle bool) {
 	}
 }
 
-func (d *decoder) compareRuleWithJava(rule typedRule) {
+func (d *decoder) compareRuleWithJava(f *format, rule typedRule) {
 	o := &d.rule.object
 	if d.rule.golang {
 		d.noteJavaOnce(d.at(o.value), "Java finds no threshold in sentinel-golang's dialect, so it refuses every call or ignores the rule")
@@ -65,6 +67,7 @@ func (d *decoder) compareRuleWithJava(rule typedRule) {
 		d.noteJavaOnce(d.at(wrapped), `Java does not look under "rule", so it drops or misreads the rule`)
 	}
 	d.compareObjectWithJava(rule, o)
+	f.compareJava(d, rule)
 
 	switch r := rule.(type) {
 	case *core.AuthorityRule:

@@ -21,9 +21,10 @@ const (
 // vocabulary holds the known keys. It is filled while the fields are declared,
 // and only read afterwards.
 var vocabulary = struct {
-	count key
-	keys  map[string]key // by proper and by lower-case spelling
-	marks [knownKeys]core.Kind
+	count   key
+	keys    map[string]key // by proper and by lower-case spelling
+	marks   [knownKeys]core.Kind
+	markers []field // those that have a mark
 }{keys: map[string]key{}}
 
 func declareKey(name string) key {
@@ -61,7 +62,12 @@ var (
 	groupKey  = declareKey("items") // a nested group of path patterns
 
 	bookkeeping = declareKeys("id", "app", "ip", "port", "gmtCreate", "gmtModified")
-	_           = declareKeys("passCount", "cut", "index") // state that Java leaks
+
+	// commonKeys draw no warning in a kind that does not use them: Java leaks its
+	// state into documents, and dashboards write a flow rule's keys on all kinds.
+	commonKeys = declareKeys("passCount", "cut", "index", "rtSlowRequestAmount", "items",
+		"resource", "limitApp", "regex", "grade", "count", "strategy", "refResource",
+		"controlBehavior", "warmUpPeriodSec", "maxQueueingTimeMs", "clusterMode", "clusterConfig")
 )
 
 var separators = strings.NewReplacer("_", "", "-", "")

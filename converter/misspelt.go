@@ -30,35 +30,34 @@ func closest(name string, shapes []*shape) (best miss) {
 // misspellsLimit reports whether an unknown key is nearly a flow rule's limit.
 // Such a slip must not turn a limit for one caller into a list that admits only it.
 func (d *decoder) misspellsLimit(m value) bool {
-	meant, _ := d.meant(javaFlow, m)
+	meant := d.meant(javaFlow, m)
 	return meant.field != nil && meant.field.to == count.to
 }
 
 // meant finds the field that an unknown key nearly is, once for each document.
-func (d *decoder) meant(s *shape, m value) (meant miss, known bool) {
-	if meant, known = d.misses[missKey{s, m[0].key}]; !known {
+func (d *decoder) meant(s *shape, m value) miss {
+	meant, known := d.misses[missKey{s, m[0].key}]
+	if !known {
 		if d.misses == nil {
 			d.misses = map[missKey]miss{}
 		}
 		meant = closest(d.name(m), slices.Concat([]*shape{s}, s.family))
 		d.misses[missKey{s, m[0].key}] = meant
 	}
-	return meant, known
+	return meant
 }
 
 // checkSpelling refuses an unknown key that is a near miss of a field, since
 // ignoring it would change the rule unnoticed.
 func (d *decoder) checkSpelling(o *object, m value) (near bool) {
-	meant, known := d.meant(o.shape, m)
+	meant := d.meant(o.shape, m)
 	if meant.field == nil || d.faults.full() {
-		if !known && d.warn != nil && o == &d.rule.object {
-			d.reviewUnknown(m)
-		}
+		d.reviewUnknown(m)
 		return false
 	}
 	message, mend := quote(d.name(m))+" is not a field", "did you mean "+quote(meant.field.name)+"?"
-	if d.isDefault(meant, m) {
-		d.doubt(d.at(m), message+", and is ignored", mend)
+	if meant.field.has(lenient) || d.isDefault(meant, m) {
+		d.warnUnknown(m, message+", and is ignored", mend)
 		return true
 	}
 	d.fault(d.at(m), message, mend)

@@ -1,6 +1,7 @@
 package converter
 
 import (
+	"bytes"
 	"cmp"
 	"reflect"
 	"slices"
@@ -135,6 +136,9 @@ func (d *decoder) readOther(o *object, m value) {
 		}
 		fallthrough
 	default:
+		if k < knownKeys && !commonKeys.has(k) {
+			d.reviewUnknown(m)
+		}
 		d.checkRepeats(m)
 	}
 	d.kept = append(d.kept, keptMember{m[0].key, d.rawName(m), d.compact(m)})
@@ -182,7 +186,7 @@ func (d *decoder) spelling(f *field, m value) []byte {
 			return []byte(quoteJSON(d.string(m)))
 		}
 	case flag:
-		return d.content(m)
+		return bytes.ToLower(d.content(m))
 	default:
 		if m.is('0') && len(d.raw(m)) == 1 {
 			break

@@ -28,6 +28,9 @@ type Problem struct {
 	Message string // what is wrong
 	Mend    string // what to do about it
 
+	// UnknownKey marks the warning that Field means nothing to Sluice, and is ignored.
+	UnknownKey bool
+
 	offset int
 }
 
@@ -109,7 +112,7 @@ func (d *decoder) faultValue(v value, want string) {
 
 func (d *decoder) resourceName() string {
 	for _, k := range []key{resource.key, apiName.key} {
-		if v := d.rule.find(k); d.rule.name == "" && v.is('"') {
+		if v := d.rule.find(k); d.rule.name == "" && d.isText(v) {
 			d.rule.name = d.string(v)
 		}
 	}
@@ -118,6 +121,14 @@ func (d *decoder) resourceName() string {
 
 // located fills in lines and columns, in one pass over the text.
 func (d *decoder) located(list problems) []Problem {
+	if d.yaml != nil {
+		for i := range list {
+			p := &list[i]
+			p.Line, p.Column = d.yaml.position(p.offset)
+			p.offset = 0
+		}
+		return list
+	}
 	byOffset := make([]*Problem, len(list))
 	for i := range list {
 		byOffset[i] = &list[i]

@@ -28,27 +28,49 @@ var errRefused = errors.New("refused")
 
 // A scanner lays a document's values out as tokens.
 type scanner struct {
-	original []byte // the document in UTF-8, less a byte order mark
-	text     []byte // the same with comments and trailing commas blanked out
-	extended bool   // it had a byte order mark, comments or trailing commas
+	original []byte      // the document in UTF-8, less a byte order mark
+	text     []byte      // the same with comments and trailing commas blanked out
+	extended bool        // it had a byte order mark, comments or trailing commas
+	yaml     *yamlSource // if set, original and text are the JSON that it was turned into
 
 	tokens  []token
 	ownKeys map[string]key // spellings that the vocabulary lacks
 }
 
-// scan returns the document's one value, or reports a fault and returns nil.
-func (d *decoder) scan(data []byte) value {
+// scanDocument returns the one value of a document as it was stored, or reports
+// an error and returns nil.
+func (d *decoder) scanDocument(data []byte) value {
 	if len(data) > MaxSize {
 		d.fault(place{}, fmt.Sprintf("the document is larger than %d MiB", MaxSize>>20), "split it between several sources")
 		return nil
 	}
-	if len(data) > 0 && data[0] >= utf8.RuneSelf { // only a byte order mark can begin a document so
-		data, _, _ = transform.Bytes(textunicode.BOMOverride(transform.Nop), data) // it replaces what it can't decode
-		d.extended = true
+	data, d.extended = toUTF8(data)
+	d.original = data
+	switch {
+	case bytes.HasPrefix(bytes.TrimSpace(data), []byte("<")):
+		d.fault(place{}, "the document is XML or HTML", "write the rules as JSON or YAML")
+		return nil
+	case startsAsYAML(data):
+		return d.scanYAML(data)
 	}
-	if bytes.IndexByte(data, '\r') >= 0 && bytes.IndexByte(data, '\n') < 0 { // so that comments end, and lines count
-		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
+	return d.scan(data)
+}
+
+// toUTF8 returns a document's text without a byte order mark, and whether it had one.
+func toUTF8(data []byte) (text []byte, marked bool) {
+	text = data
+	if len(data) > 0 && data[0] >= utf8.RuneSelf {
+		text, _, _ = transform.Bytes(textunicode.BOMOverride(transform.Nop), data) // it replaces what it can't decode
+		marked = !bytes.Equal(text, data)
 	}
+	if bytes.IndexByte(text, '\r') >= 0 && bytes.IndexByte(text, '\n') < 0 { // so that comments end, and lines count
+		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	}
+	return text, marked
+}
+
+// scan returns the one value of JSON in UTF-8, or reports an error and returns nil.
+func (d *decoder) scan(data []byte) value {
 	d.original, d.text = data, data
 	d.tokens = make([]token, 0, min(maxValues, 2+bytes.Count(data, []byte(","))+bytes.Count(data, []byte("{"))))
 
@@ -201,7 +223,7 @@ func mendSyntax(err error, rest []byte) string {
 	case r == '\n' || r == '\r' || r == '\t':
 		return "close the string with a double quote"
 	case unicode.IsLetter(r):
-		return "write JSON, with keys and text in double quotes"
+		return `write JSON, with keys and text in double quotes, or start the document with a line "---" if it is YAML`
 	case r >= utf8.RuneSelf:
 		return fmt.Sprintf("replace %U with plain ASCII: JSON has no full-width or curly punctuation, and no special spaces", r)
 	default:

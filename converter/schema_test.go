@@ -25,7 +25,7 @@ func TestSchemaIsCurrent(t *testing.T) {
 	}
 	got, err := os.ReadFile(path)
 	require.NoError(t, err)
-	require.JSONEq(t, string(want), string(got), "run UPDATE_SCHEMA=1 go test -run TestSchemaIsCurrent ./converter")
+	require.True(t, string(want) == strings.ReplaceAll(string(got), "\r", ""), "run UPDATE_SCHEMA=1 go test -run TestSchemaIsCurrent ./converter")
 }
 
 // layOut gives each member of the root, and each definition, a line.

@@ -4,8 +4,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-
-	"github.com/sluice/sluice/core"
 )
 
 // A field declares one key of an object. Reading, writing, near misses and the
@@ -36,6 +34,8 @@ const (
 	marker               // only this kind has it, so it tells the kind
 	ownDialect           // only this dialect has it, so it tells the dialect
 	zeroIsDefault        // 0 stands for the default
+	explicit             // written even at its default, which is not Java's
+	lenient              // a near miss of it is only a warning, since stored documents may have one
 	zeroIsUnset          // core fills in the default for 0, so a 0 that was read is kept aside
 
 	extension = optional | foreign
@@ -77,6 +77,8 @@ type shape struct {
 
 	// finish, if set, reads what takes several keys together.
 	finish func(d *decoder, o *object)
+	// fill, if set, fills in the defaults of an addressable typed object.
+	fill func(typed reflect.Value)
 }
 
 func newShape(defaults any, fields ...field) *shape {
@@ -133,54 +135,6 @@ func relate(family ...*shape) *shape {
 	return family[0]
 }
 
-// A format is all the spellings of one kind.
-type format struct {
-	kind core.Kind
-	list string // the field of core.Rules
-	java *shape // the spelling that is written
-
-	javaOnly, golangOnly keySet
-
-	// choose, if set, picks the shape of the rule being read.
-	choose func(d *decoder, golang bool) *shape
-}
-
-func newFormat(kind core.Kind, list string, java, golang []*shape, choose func(*decoder, bool) *shape) *format {
-	f := &format{kind: kind, list: list, java: relate(slices.Concat(java, golang)...), choose: choose}
-	for i, s := range f.java.family {
-		only := &f.javaOnly
-		if i >= len(java) {
-			only = &f.golangOnly
-		}
-		for _, field := range s.fields {
-			only[field.key] = only[field.key] || field.has(ownDialect)
-			if field.has(marker) {
-				vocabulary.marks[field.key] = kind
-			}
-		}
-	}
-	return f
-}
-
-// in returns the format's list in a set of rules.
-func (f *format) in(rules *core.Rules) reflect.Value {
-	return reflect.ValueOf(rules).Elem().FieldByName(f.list)
-}
-
-// formats is in the order of core.Rules.
-var formats = []*format{
-	flowFormat, degradeFormat, paramFormat, authorityFormat, systemFormat, gatewayFormat, apiGroupFormat,
-}
-
-func formatOf(kind core.Kind) *format {
-	for _, f := range formats {
-		if f.kind == kind {
-			return f
-		}
-	}
-	return flowFormat // of KindIsolation
-}
-
 // variants builds a shape for each code of a key that changes others' meaning.
 func variants(count int, build func(code int) *shape) []*shape {
 	shapes := make([]*shape, count)
@@ -198,4 +152,14 @@ func (d *decoder) variant(selector key, shapes []*shape) *shape {
 		code = 0
 	}
 	return shapes[code]
+}
+
+// withDefaults returns an addressable copy of a typed object, defaults filled in.
+func (s *shape) withDefaults(typed reflect.Value) reflect.Value {
+	filled := reflect.New(typed.Type()).Elem()
+	filled.Set(typed)
+	if s.fill != nil {
+		s.fill(filled)
+	}
+	return filled
 }

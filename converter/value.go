@@ -38,14 +38,16 @@ func (v value) children() iter.Seq[value] {
 	}
 }
 
-// collect returns the children as a slice.
-func (v value) collect() []value {
-	n := 0
+// len returns the number of children.
+func (v value) len() (n int) {
 	for range v.children() {
 		n++
 	}
-	return slices.AppendSeq(make([]value, 0, n), v.children())
+	return n
 }
+
+// collect returns the children as a slice.
+func (v value) collect() []value { return slices.AppendSeq(make([]value, 0, v.len()), v.children()) }
 
 // member returns an object's member, unless it is absent or null.
 func (v value) member(k key) value {
@@ -84,6 +86,12 @@ func (s *scanner) content(v value) []byte {
 	return s.raw(v)
 }
 
+// isText reports whether a value is a string. YAML needs no quotes, so there 404
+// and true are text too wherever a name is expected.
+func (s *scanner) isText(v value) bool {
+	return v.is('"') || s.yaml != nil && (v.is('0') || v.is('t') || v.is('f'))
+}
+
 func unquote(raw []byte) string { return string(unquoteBytes(raw)) }
 
 func unquoteBytes(raw []byte) []byte {
@@ -100,6 +108,9 @@ func (s *scanner) boolean(v value) (b, ok bool) {
 		return false, false
 	}
 	content := s.content(v)
+	if s.yaml != nil {
+		content = bytes.ToLower(content) // True and TRUE
+	}
 	return string(content) == "true", string(content) == "true" || string(content) == "false"
 }
 

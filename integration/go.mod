@@ -37,6 +37,7 @@ require (
 	github.com/tidwall/jsonc v0.3.3 // indirect
 	go.etcd.io/etcd/api/v3 v3.5.21 // indirect
 	go.uber.org/atomic v1.12.0 // indirect
+	go.yaml.in/yaml/v4 v4.0.0 // indirect
 	golang.org/x/net v0.64.0 // indirect
 	golang.org/x/sys v0.50.0 // indirect
 	golang.org/x/text v0.45.0 // indirect

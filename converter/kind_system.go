@@ -6,28 +6,6 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
-// Authority rules.
-var authorityFormat = newFormat(core.KindAuthority, "Authority", []*shape{
-	newShape(core.AuthorityRule{}, resource, regex,
-		declare(limitApp.name, "LimitApp", text{}, required, "callers' names, joined by commas"),
-		declare("strategy", "Deny", numbered(choice(false, "allow only these"), choice(true, "deny these")), 0, "what the list means"),
-		mode,
-	).then(finishAuthority),
-}, nil, nil)
-
-// limitKeys are those that show a rule to be a limit, not a list of callers.
-var limitKeys = []key{count.key, threshold.key, grade.key}
-
-func finishAuthority(d *decoder, o *object) {
-	for _, k := range limitKeys {
-		if v := o.find(k); v != nil {
-			d.fault(d.at(v), quote(d.name(v))+" belongs to a limit, but the kind is authority",
-				"read the document as its own kind, such as flow, or remove the key")
-			return
-		}
-	}
-}
-
 // System rules.
 var (
 	// systemLimits is in the order of sentinel-golang's metricType.
@@ -52,7 +30,10 @@ var (
 		ownDialect, "what is measured")
 	golangSystem = variants(len(systemLimits), golangSystemShape)
 
-	systemFormat = newFormat(core.KindSystem, "System", []*shape{javaSystem, entitySystem}, golangSystem, chooseSystem)
+	systemFormat = newFormat(kindOf[core.SystemRule]{
+		shapes: []*shape{javaSystem, entitySystem}, golang: golangSystem, choose: chooseSystem,
+		review: (*decoder).reviewSystem,
+	})
 )
 
 func golangSystemShape(metric int) *shape {
@@ -85,4 +66,19 @@ func finishJavaSystem(d *decoder, o *object) {
 		names = append(names, quote(f.name))
 	}
 	d.fault(d.at(o.value), "the rule has no threshold", "add "+oneOf(names))
+}
+
+func (d *decoder) reviewSystem(r *core.SystemRule) {
+	if r.QPS == nil && r.MaxThread == nil && r.AvgRT == nil && r.Load == nil && r.CPU == nil {
+		d.doubt(d.at(d.rule.value), "every threshold is off, so the rule does nothing", "set one, or remove the rule")
+	}
+	for _, f := range systemLimits {
+		if n, ok := d.number(d.rule.find(f.key)); ok && n == 0 {
+			d.doubtKey(f.key, "is 0, which refuses nearly every inbound call", "use -1 to switch it off")
+		}
+	}
+	if d.rule.shape == javaSystem {
+		d.doubtKey(avgLoad.key, `is ignored beside "highestSystemLoad"`, "keep one")
+	}
+	d.doubtKey(resource.key, "is ignored: a system rule guards all inbound calls", "remove it")
 }

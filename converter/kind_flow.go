@@ -2,61 +2,11 @@ package converter
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/core"
 )
-
-// Fields that several kinds have.
-var (
-	resource = declare("resource", "Resource", text{}, required, "the name of what the rule guards")
-	regex    = declare("regex", "Regex", flag{}, 0, "whether the resource is a pattern for whole names")
-	count    = declare("count", "Count", number{}, required|ownDialect, "the limit")
-	grade    = declare("grade", "Grade", measures, ownDialect, "what is limited")
-	behavior = declare("controlBehavior", "Behavior", behaviors, 0, "how a rate is enforced")
-	maxWait  = declare("maxQueueingTimeMs", "MaxQueueingTime", millis, 0, "the longest wait in the queue")
-	mode     = declare("mode", "Mode", modes, extension, "what becomes of the rule's refusals")
-
-	limitApp = declare("limitApp", "LimitApp", text{blankIsDefault: true}, ownDialect,
-		`whose calls: "default" for all together, a caller's name, or "other" for each caller that no rule names`)
-	unusedLimitApp = declare(limitApp.name, limitApp.to, limitApp.codec, 0, "in this kind it only tells rules apart")
-
-	threshold  = declare("threshold", "Count", number{}, required|ownDialect, count.about)
-	metricType = declare("metricType", "Grade", measures, ownDialect, grade.about)
-
-	measures  = numbered(choice(core.InFlight, "calls in flight"), choice(core.Rate, "rate"))
-	behaviors = numbered(choice(core.Reject, "reject"), choice(core.WarmUp, "warm up"),
-		choice(core.Queue, "queue"), choice(core.WarmUpQueue, "warm up and queue"))
-	modes = codes{
-		choice(core.Enforce, "refuse calls").as(`"enforce"`),
-		choice(core.Shadow, "only report").as(`"shadow"`),
-		choice(core.Off, "do nothing").as(`"off"`),
-	}
-)
-
-// golangBehavior is sentinel-golang's controlBehavior, in which 1 is the queue.
-func golangBehavior(reject, queue core.Behavior) field {
-	return declare(behavior.name, behavior.to, numbered(choice(reject, "reject"), choice(queue, "queue")), 0, behavior.about)
-}
-
-// Cluster mode.
-var (
-	clusterMode   = declare("clusterMode", "ClusterMode", flag{}, ownDialect, "whether the limit is shared across instances")
-	clusterFields = []field{
-		declare("flowId", "FlowID", whole, optional, "names the shared counter; required in cluster mode"),
-		declare("thresholdType", "Global", numbered(choice(false, "for each instance"), choice(true, "in total")), 0,
-			"what the count stands for"),
-		declare("fallbackToLocalWhenFail", "PassWhenDown", flag{inverse: true}, 0,
-			"whether to limit locally in an outage, instead of letting all pass"),
-		declare("sampleCount", "SampleCount", whole, zeroIsUnset, "buckets in the window"),
-		declare("windowIntervalMs", "Window", millis, zeroIsUnset, "the length of the window"),
-	}
-)
-
-func clusterConfig(defaults core.ClusterConfig, more ...field) field {
-	config := relate(newShape(defaults, slices.Concat(clusterFields, more)...))
-	return declare("clusterConfig", "Cluster", nested{config, clusterMode.key}, optional|ownDialect, "how the limit is shared")
-}
 
 // Flow rules.
 var (
@@ -103,7 +53,10 @@ var (
 		declare(threshold.name, "Count", whole, threshold.traits, threshold.about), mode,
 	).then(finishIsolation)
 
-	flowFormat = newFormat(core.KindFlow, "Flow", []*shape{javaFlow}, append(golangFlow, isolation), chooseFlow)
+	flowFormat = newFormat(kindOf[core.FlowRule]{
+		shapes: []*shape{javaFlow}, golang: append(golangFlow, isolation), choose: chooseFlow,
+		review: (*decoder).reviewFlow,
+	})
 )
 
 func withGrade(r core.FlowRule, grade core.Measure) core.FlowRule { r.Grade = grade; return r }
@@ -170,7 +123,7 @@ func finishIsolation(d *decoder, o *object) {
 }
 
 func pacesWithoutWaiting(r *core.FlowRule) bool {
-	return r.MaxQueueingTime == 0 && r.Grade == core.Rate && (r.Behavior == core.Queue || r.Behavior == core.WarmUpQueue)
+	return r.MaxQueueingTime == 0 && r.Grade == core.Rate && queues(r.Behavior)
 }
 
 func spellZeroWait(rule any) string {
@@ -178,4 +131,36 @@ func spellZeroWait(rule any) string {
 		return "true"
 	}
 	return ""
+}
+
+func (d *decoder) reviewFlow(r *core.FlowRule) {
+	d.reviewResource(r.Resource, r.Regex)
+	d.reviewLimit(r.Count, r.Grade, r.Behavior, r.ClusterMode)
+	if strings.IndexByte(r.LimitApp, ',') >= 0 {
+		d.doubtField("LimitApp", "is one caller's name in a flow rule, not a list", "write a rule for each caller")
+	} else if r.LimitApp != core.AllCallers && r.LimitApp != core.OtherCallers {
+		if plain := strings.ToLower(strings.TrimSpace(r.LimitApp)); plain == core.AllCallers || plain == core.OtherCallers {
+			d.doubtField("LimitApp", "names a caller, so other calls are not limited", "did you mean "+quote(plain)+"?")
+		} else {
+			d.reviewName("LimitApp", r.LimitApp)
+		}
+	}
+	if r.Strategy != core.Direct {
+		d.reviewName("RefResource", r.RefResource)
+	} else if r.RefResource != "" {
+		d.doubtField("RefResource", "has no effect while the rule measures its own traffic", "set the strategy, or remove it")
+	}
+	if r.Grade != core.Rate {
+		return
+	}
+	if r.Behavior == core.Queue && r.Count > 0 && r.MaxQueueingTime > 0 &&
+		r.StatInterval.Seconds()/r.Count > 2*r.MaxQueueingTime.Seconds() {
+		d.doubtField("MaxQueueingTime", "is far shorter than the gap between calls, so hardly any call can queue", "raise it")
+	}
+	if r.ClusterMode {
+		d.reviewShared("Behavior", r.Behavior != core.Reject)
+		d.reviewShared("LimitApp", r.LimitApp != core.AllCallers)
+		d.reviewShared("Strategy", r.Strategy != core.Direct)
+		d.reviewShared("Memory.LowUsageCount", r.Memory != core.MemoryLimit{})
+	}
 }

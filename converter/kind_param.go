@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -12,7 +13,7 @@ import (
 
 // Hot-parameter rules.
 var (
-	paramDefaults = core.ParamFlowRule{Cluster: core.ClusterConfig{PassWhenDown: true}}.WithDefaults()
+	paramDefaults = core.ParamFlowRule{}.WithDefaults()
 
 	paramIdx    = declare("paramIdx", "ParamIdx", whole, required|marker|ownDialect, "the argument's position, from 0; -1 is the last")
 	duration    = declare("durationInSec", "Duration", seconds, marker, "the seconds that the limit applies to")
@@ -34,13 +35,16 @@ var (
 
 	golangParam = variants(len(measures), golangParamShape)
 
-	paramFormat = newFormat(core.KindParamFlow, "ParamFlow", []*shape{javaParam}, golangParam,
-		func(d *decoder, golang bool) *shape {
+	paramFormat = newFormat(kindOf[core.ParamFlowRule]{
+		shapes: []*shape{javaParam}, golang: golangParam,
+		choose: func(d *decoder, golang bool) *shape {
 			if golang {
 				return d.variant(metricType.key, golangParam)
 			}
 			return javaParam
-		})
+		},
+		review: (*decoder).reviewParam,
+	})
 )
 
 func golangParamShape(metric int) *shape {
@@ -165,4 +169,33 @@ func quoteJSON(s string) string {
 		return `"` + s + `"`
 	}
 	return string(quoted)
+}
+
+func (d *decoder) reviewParam(r *core.ParamFlowRule) {
+	d.reviewResource(r.Resource, r.Regex)
+	d.reviewLimit(r.Count, r.Grade, r.Behavior, r.ClusterMode)
+	d.reviewUnusedCallers()
+	switch {
+	case r.Grade == core.Rate && r.ClusterMode:
+		d.reviewShared("Behavior", r.Behavior != core.Reject)
+		d.reviewShared("Burst", r.Burst > 0)
+		if r.Duration != time.Second {
+			d.doubtField("Duration", "has no effect on a shared limit, whose count is for each second",
+				`give the count for a second, and the period as "windowIntervalMs"`)
+		}
+	case r.Grade == core.Rate:
+		d.reviewBucket(r.Count, r.Behavior, r.Burst, r.MaxQueueingTime)
+	case d.rule.golang && d.rule.find(metricType.key) == nil:
+		d.doubtField("Grade", "is absent, so calls in flight are limited, not their rate", "add it")
+	}
+	if len(r.Exceptions) < 2 {
+		return
+	}
+	seen := make(map[core.Value]bool, len(r.Exceptions))
+	for i, e := range r.Exceptions {
+		if seen[e.Value] {
+			d.doubtItem("Exceptions.Count", i, "replaces an earlier limit for "+quote(e.Value.String()), "keep one")
+		}
+		seen[e.Value] = true
+	}
 }

@@ -9,46 +9,6 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
-// KindIsolation reads sentinel-golang's isolation rules, which become flow
-// rules on calls in flight. Without it they need their metricType.
-const KindIsolation core.Kind = "isolation"
-
-// Kinds returns the kinds that [WithKind] takes.
-func Kinds() []core.Kind {
-	var kinds []core.Kind
-	for _, f := range formats {
-		kinds = append(kinds, f.kind)
-	}
-	return append(kinds, KindIsolation)
-}
-
-// ParseKind checks a kind typed by a user. The empty name is no kind.
-func ParseKind(name string) (core.Kind, error) {
-	if kind := core.Kind(name); name == "" || slices.Contains(Kinds(), kind) {
-		return kind, nil
-	}
-	return "", fmt.Errorf("unknown kind %s: use %s", quote(name), kindChoices())
-}
-
-func kindChoices() string {
-	var names []string
-	for _, kind := range Kinds() {
-		names = append(names, string(kind))
-	}
-	return oneOf(names)
-}
-
-// nearKind returns the kind that a bundle's key is, or nearly is.
-func nearKind(name string) core.Kind {
-	name = strings.TrimSuffix(simplify(name), "rules")
-	for _, kind := range Kinds() {
-		if _, near := nearMiss(name, simplify(string(kind))); near {
-			return kind
-		}
-	}
-	return ""
-}
-
 // ruleKeys yields the members of an item and of the rule inside it, less nulls.
 func ruleKeys(item value) iter.Seq[value] {
 	return func(yield func(value) bool) {
@@ -84,35 +44,38 @@ func (d *decoder) inferKind(items []value) core.Kind {
 				d.rule.members = slices.Collect(ruleKeys(item))
 				d.fault(d.at(m), fmt.Sprintf("%s belongs to the kind %s, but %s in rule %d belongs to the kind %s",
 					quote(d.name(m)), kind, quote(d.name(first)), firstRule, first[0].key.marks()),
-					`a list holds one kind; put several in a bundle, as in {"flow": [...], "degrade": [...]}`)
+					useABundle)
 				return ""
 			}
 		}
 	}
-	switch {
-	case first != nil:
+	if first != nil {
 		return first[0].key.marks()
-	case slices.ContainsFunc(items, func(item value) bool { return !d.listsCallers(item) }):
-		return core.KindFlow
-	default:
-		return core.KindAuthority
 	}
-}
-
-// listsCallers reports whether a rule names callers and sets no limit.
-func (d *decoder) listsCallers(item value) (named bool) {
-	for m := range ruleKeys(item) {
-		switch k := m[0].key; {
-		case k == behavior.key || slices.Contains(limitKeys, k):
-			return false
-		case k == limitApp.key:
-			callers := strings.TrimSpace(d.string(m))
-			named = callers != "" && callers != core.AllCallers && callers != core.OtherCallers
-		case k >= knownKeys && d.misspellsLimit(m):
-			return false
+	for _, f := range formats {
+		if f.claims != nil && !slices.ContainsFunc(items, func(item value) bool { return !f.claims(d, item) }) {
+			return f.kind
 		}
 	}
-	return named
+	return core.KindFlow
+}
+
+const useABundle = `a list holds one kind; put several in a bundle, as in {"flow": [...], "degrade": [...]}`
+
+// blameMixedKinds replaces the errors of the rule being read, from d.faults[from]
+// on, if it is a valid rule of another kind than the rest of its list.
+func (d *decoder) blameMixedKinds(from int) {
+	alone, err := Decode(d.raw(d.rule.value))
+	if err != nil {
+		return
+	}
+	if kinds := formatsIn(&alone); len(kinds) == 1 && kinds[0].kind != d.rule.kind {
+		cause, listKind := d.faults[from].Message, d.rule.kind
+		d.faults, d.rule.kind = d.faults[:from], ""
+		d.fault(d.at(d.rule.value),
+			fmt.Sprintf("the list holds two kinds: this rule is of the kind %s, and others of the kind %s", kinds[0].kind, listKind),
+			fmt.Sprintf("%s; as the kind %s, %s", useABundle, listKind, cause))
+	}
 }
 
 // tellDialect finds the dialect of the rule in hand. It reports a rule that is
@@ -133,9 +96,12 @@ func (d *decoder) tellDialect(f *format) (ok bool) {
 		}
 	}
 	if java != nil && golang != nil {
-		d.fault(d.at(java), "the rule mixes Java Sentinel's "+d.namesIn(&f.javaOnly)+" with sentinel-golang's "+d.namesIn(&f.golangOnly),
-			"keep to one dialect, since their codes and defaults differ")
-		return false
+		if slices.ContainsFunc(d.rule.members, func(m value) bool { return f.javaOnly.has(m[0].key) && !d.isIdle(f.java, m) }) {
+			d.fault(d.at(java), "the rule mixes Java Sentinel's "+d.namesIn(&f.javaOnly)+" with sentinel-golang's "+d.namesIn(&f.golangOnly),
+				"keep to one dialect, since their codes and defaults differ")
+			return false
+		}
+		d.doubt(d.at(java), "the rule is in sentinel-golang's dialect, which ignores "+d.namesIn(&f.javaOnly), "remove what is ignored")
 	}
 	d.rule.golang = golang != nil
 	return true
@@ -150,4 +116,17 @@ func (d *decoder) namesIn(set *keySet) string {
 		}
 	}
 	return strings.Join(names, ", ")
+}
+
+// isIdle reports whether a member says no more than its absence would.
+func (d *decoder) isIdle(s *shape, m value) bool {
+	f := s.field(m[0].key)
+	if m.is('n') || f == nil {
+		return m.is('n')
+	}
+	if part, ok := f.codec.(nested); ok && part.gate != noKey {
+		on, _ := d.boolean(d.rule.find(part.gate))
+		return !on
+	}
+	return d.isDefault(miss{s, f}, m)
 }

@@ -34,13 +34,16 @@ var (
 			declare("interval", "Interval", integer{intervals[unit]}, foreign|marker, "the dashboard's form of intervalSec"))
 	})
 
-	gatewayFormat = newFormat(core.KindGatewayFlow, "GatewayFlow", slices.Concat([]*shape{javaGateway}, entityGateway), nil,
-		func(d *decoder, _ bool) *shape {
+	gatewayFormat = newFormat(kindOf[core.GatewayFlowRule]{
+		shapes: slices.Concat([]*shape{javaGateway}, entityGateway),
+		choose: func(d *decoder, _ bool) *shape {
 			if d.rule.find(intervalSec.key) != nil {
 				return javaGateway
 			}
 			return d.variant(intervalUnit.key, entityGateway)
-		})
+		},
+		review: (*decoder).reviewGateway,
+	})
 )
 
 func gatewayShape(interval time.Duration, intervalFields ...field) *shape {
@@ -55,22 +58,30 @@ func gatewayShape(interval time.Duration, intervalFields ...field) *shape {
 		behavior,
 		declare("maxQueueingTimeoutMs", maxWait.to, millis, marker, maxWait.about),
 		declare("paramItem", "Param", nested{shape: gatewayParam}, optional|marker, "limits each value of a part of the request apart"),
-		mode,
+		clusterMode.with(extension | lenient), clusterConfig(gatewayDefaults.Cluster).with(foreign | lenient), mode,
 	})...)
 }
 
-// API groups.
-var (
-	apiName    = declare("apiName", "Name", text{}, required|marker, "the group's name, which rules use as their resource")
-	predicates = declare("predicateItems", "Paths", list{pathPattern, isNestedGroup}, required|marker, "the group's paths")
-
-	pathPattern = relate(newShape(core.PathPattern{}, pattern.with(required),
-		declare(matchStrategy.name, "Match", matches[:3], 0, matchStrategy.about)))
-
-	apiGroupFormat = newFormat(core.KindAPIGroup, "APIGroups", []*shape{newShape(core.APIGroup{}, apiName, predicates, mode)}, nil, nil)
-)
-
-// isNestedGroup recognises {"items": [...]}, which Java never matches.
-func isNestedGroup(item value) bool {
-	return item.member(groupKey).is('[') && item.member(pattern.key) == nil
+func (d *decoder) reviewGateway(r *core.GatewayFlowRule) {
+	d.reviewName("Resource", r.Resource)
+	d.reviewLimit(r.Count, r.Grade, r.Behavior, false)
+	d.reviewUnusedCallers()
+	if r.Grade == core.Rate {
+		d.reviewBucket(r.Count, r.Behavior, r.Burst, r.MaxQueueingTime)
+	}
+	if on, _ := d.boolean(d.rule.find(regex.key)); on {
+		d.doubtKey(regex.key, "is ignored in a gateway rule", "use a flow rule, or an API group")
+	}
+	if r.Behavior == core.Queue {
+		d.doubtKey(maxWait.key, "is ignored in a gateway rule", `use "maxQueueingTimeoutMs"`)
+	}
+	if r.Interval != time.Second && d.locate("Interval", 0).member == nil {
+		d.doubtField("Interval", "is absent, so it is taken as 1", "add it")
+	}
+	if r.Param.Match == core.MatchRegex {
+		d.reviewRegex("Param.Pattern", 0, r.Param.Pattern)
+	}
+	if r.Param.Part == core.ClientIP && r.Param.Field != "" {
+		d.doubtField("Param.Field", "is ignored while the rule limits by client IP", `set "parseStrategy" to 2, 3 or 4`)
+	}
 }

@@ -1,0 +1,48 @@
+package converter
+
+import (
+	"strings"
+
+	"github.com/sluice/sluice/core"
+)
+
+// API groups.
+var (
+	apiName    = declare("apiName", "Name", text{}, required|marker, "the group's name, which rules use as their resource")
+	predicates = declare("predicateItems", "Paths", list{pathPattern, isNestedGroup}, required|marker, "the group's paths")
+
+	pathPattern = relate(newShape(core.PathPattern{}, pattern.with(required),
+		declare(matchStrategy.name, "Match", matches[:3], 0, matchStrategy.about)))
+
+	apiGroupFormat = newFormat(kindOf[core.APIGroup]{
+		shapes: []*shape{newShape(core.APIGroup{}, apiName, predicates, mode)},
+		review: (*decoder).reviewGroup,
+	})
+)
+
+// isNestedGroup recognises {"items": [...]}, which Java never matches.
+func isNestedGroup(item value) bool {
+	return item.member(groupKey).is('[') && item.member(pattern.key) == nil
+}
+
+func (d *decoder) reviewGroup(r *core.APIGroup) {
+	d.reviewName("Name", r.Name)
+	if len(r.Paths) == 0 {
+		d.doubtField("Paths", "has no pattern, so the group matches nothing", "add one")
+	}
+	for i, path := range r.Paths {
+		if path.Match == core.MatchRegex {
+			d.reviewRegex("Paths.Pattern", i, path.Pattern)
+		} else if path.Match == core.MatchEqual && hasWildcard(path.Pattern) {
+			d.doubtItem("Paths.Pattern", i, "is compared as plain text, wildcards included", `set "matchStrategy" to 1`)
+		}
+	}
+	for item := range d.rule.find(predicates.key).children() {
+		if isNestedGroup(item) {
+			d.doubt(d.at(item.member(groupKey)), `nested "items" are left out, since Java never matches them`,
+				`move the patterns up into "predicateItems"`)
+		}
+	}
+}
+
+func hasWildcard(pattern string) bool { return strings.ContainsAny(pattern, "*?{") }
