@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"math/rand/v2"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/sluice/sluice/converter"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/datasource/driver"
 )
@@ -65,22 +67,21 @@ func (b *Binding) follow(ctx context.Context) {
 		if pace.Wait(ctx) != nil {
 			return
 		}
-		// The outcome of either is in the status.
 		if doc, ok := b.watch.successor(b.seen.Revision, b.seenUnder); ok {
 			b.goneSince = time.Time{}
-			_ = b.present(doc, nil)
+			b.present(doc, nil)
 		} else {
-			_ = b.refresh(ctx)
+			b.refresh(ctx)
 		}
+		b.keepCopy()
 	}
 }
 
 // jitter shortens d by up to a quarter, to keep a fleet's reads apart.
 func jitter(d time.Duration) time.Duration { return d - rand.N(d/4+1) }
 
-// refresh reads the source once and acts on the result. It returns why a new
-// document was not put in force.
-func (b *Binding) refresh(ctx context.Context) error {
+// refresh reads the source once and acts on the result.
+func (b *Binding) refresh(ctx context.Context) {
 	session := b.watch.session.Load()
 	var known Document // after any break a revision may stand for other bytes, as in a restored store
 	if session != 0 && session == b.seenUnder && b.seen.Revision != unread {
@@ -88,66 +89,81 @@ func (b *Binding) refresh(ctx context.Context) error {
 	}
 	doc, err := b.source.readIfChanged(ctx, known)
 	if b.source.life.Err() != nil {
-		return ErrClosed
+		return
 	}
-	health := healthOf(err)
-	if health == Missing {
+	switch health := healthOf(err); health {
+	case OK:
+		b.seenUnder, b.goneSince = session, time.Time{}
+		b.setHealth(OK, nil)
+		if err != nil {
+			doc.Revision = unread
+		}
+		b.present(doc, err)
+	case Missing:
+		b.setReadError(err)
 		b.absent(err)
-		return err
-	}
-	b.goneSince = time.Time{}
-	if health != OK {
-		b.seenUnder = 0
+	default:
+		b.seenUnder, b.goneSince = 0, time.Time{}
+		b.setReadError(err)
 		b.setHealth(health, err)
-		return err
 	}
-	b.seenUnder = session
-	b.setHealth(OK, nil)
-	if err != nil {
-		doc.Revision = unread
-	}
-	return b.present(doc, err)
 }
 
-// present deals with a document that the store holds. A fault refuses it unread.
-func (b *Binding) present(doc Document, fault error) error {
+// present deals with a document that the store holds. If err says that it could
+// not be fetched, it is refused.
+func (b *Binding) present(doc Document, err error) {
 	before := b.seen
 	b.seen = doc
 	if before.Revision != Absent && bytes.Equal(doc.Data, before.Data) && (doc.Revision == unread) == (before.Revision == unread) {
 		b.renumber(doc)
-		switch {
-		case b.rejected != nil:
+		if b.status.LastRefusal.Current {
+			b.setReadError(b.refusal) // in place of an outage that has ended
+		}
+		if b.rejected != nil {
 			// The target's reason may pass, as a clash with another source's rules does.
 			err := b.apply(doc, *b.rejected)
 			if err != nil && !errors.Is(err, errSuspect) && b.status.LastRefusal.Reason == errSuspect.Error() {
 				b.refuse(doc, err)
 			}
-		case b.copy.behind() && !b.status.LastRefusal.Current:
-			b.copy.save(doc)
 		}
-		return nil
+		return
 	}
 
 	b.rejected = nil
 	var rules core.Rules
-	if fault == nil {
-		rules, fault = b.convert(doc.Data)
+	if err == nil {
+		rules, err = b.convert(doc.Data)
 	}
-	if fault == nil {
-		fault = b.apply(doc, rules)
+	if err == nil {
+		err = b.apply(doc, rules)
 	}
-	if fault != nil {
-		b.refuse(doc, fault)
+	if err != nil {
+		b.refuse(doc, err)
 	}
-	return fault
 }
 
+// convert survives a panic, since one document reaches every instance at once.
+func (b *Binding) convert(data []byte) (rules core.Rules, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("the converter panicked: %v", p)
+		}
+	}()
+	if b.options.convert != nil {
+		return b.options.convert(data)
+	}
+	return converter.Decode(data, converter.WithKind(b.options.kind), converter.WithSource(b.source.Name()),
+		converter.WithWarnings(func(p converter.Problem) { b.log.Warn("doubtful rule", "problem", p.String()) }))
+}
+
+// apply puts a valid document from the store in force, unless the target refuses it.
 func (b *Binding) apply(doc Document, rules core.Rules) error {
 	if time.Now().Before(b.suspectUntil) && b.suspect != "" && b.suspect == doc.Digest() {
 		b.rejected = &rules
 		return errSuspect
 	}
-	if err := b.enforce(doc, rules, false); err != nil {
+	before := b.rules
+	if err := b.enforce(doc, rules, fromStore); err != nil {
 		if b.rejected == nil {
 			b.copy.markRejected(doc.Digest())
 		}
@@ -155,11 +171,53 @@ func (b *Binding) apply(doc Document, rules core.Rules) error {
 		return err
 	}
 	b.rejected = nil
-	b.log.Info("rules applied", "revision", doc.Revision, "rules", rules.Len())
 	b.emit(Applied, nil)
+	b.wakeBaselineSiblings()
+	b.logApplied(doc.Revision, before, rules)
 	b.copy.save(doc)
 	return nil
 }
+
+// An origin is where the rules in force came from.
+type origin int
+
+const (
+	fromStore origin = iota
+	fromCopy
+	fromBaseline
+)
+
+// enforce loads rules into the target. The document is absent if they have none.
+func (b *Binding) enforce(doc Document, rules core.Rules, from origin) error {
+	if err := b.target.Load(b.name(), rules); err != nil {
+		return err
+	}
+	var digest string
+	if doc.Revision != Absent {
+		digest = doc.Digest()
+	}
+	b.update(func(s *Status) {
+		hadDocument := s.Revision != Absent
+		b.rules = rules
+		s.Revision, s.Digest, s.Rules = doc.Revision, digest, rules.Len()
+		// A copy that says "no document" adds nothing to a store that says the same.
+		s.FromCopy = from == fromCopy && (doc.Revision != Absent || s.Health != Missing)
+		s.FromBaseline = from == fromBaseline
+		s.Deleted = doc.Revision == Absent && (hadDocument || from == fromCopy && b.copy.file.Gone)
+		s.AppliedAt = time.Now()
+		s.Applied++
+		s.LastRefusal.Current = s.LastRefusal.Current && from != fromStore
+	})
+	return nil
+}
+
+// keepCopy writes the last good copy again if it is out of date, and reports a failure in the status.
+func (b *Binding) keepCopy() {
+	problem := b.copy.repair()
+	b.update(func(s *Status) { s.CopyProblem = problem })
+}
+
+func (b *Binding) setReadError(err error) { b.update(func(*Status) { b.readError = err }) }
 
 // renumber notes the revision of bytes already seen, which may have been published again.
 func (b *Binding) renumber(doc Document) {
@@ -172,14 +230,15 @@ func (b *Binding) renumber(doc Document) {
 	})
 }
 
-func (b *Binding) refuse(doc Document, fault error) {
-	refusal := Refusal{Revision: doc.Revision, Digest: doc.Digest(), At: time.Now(), Reason: fault.Error(), Current: true}
+func (b *Binding) refuse(doc Document, cause error) {
+	refusal := Refusal{Revision: doc.Revision, Digest: doc.Digest(), At: time.Now(), Reason: cause.Error(), Current: true}
 	b.update(func(s *Status) {
+		b.refusal, b.readError = cause, cause
 		s.Refused++
 		s.LastRefusal = refusal
 	})
-	b.log.Error("document refused; the rules in force stay", "revision", doc.Revision, "error", fault)
-	b.emit(Refused, fault)
+	b.log.Error("document refused; the rules in force stay", "revision", doc.Revision, "error", cause)
+	b.emit(Refused, cause)
 }
 
 // absent deals with a missing document. Its rules go only if it was there and
@@ -197,29 +256,40 @@ func (b *Binding) absent(cause error) {
 	}
 	// seenUnder stays, since a poll may find a deletion before the watch announces it.
 	b.seen, b.goneSince = Document{}, time.Time{}
-	b.update(func(s *Status) { s.LastRefusal.Current = false })
+	b.update(func(s *Status) {
+		s.LastRefusal.Current = false
+		s.FromCopy = s.FromCopy && s.Revision != Absent
+	})
 	b.setHealth(Missing, cause)
 	if deleted {
 		b.seenUnder = 0
-		if b.status.Revision != Absent {
-			b.clear()
+	}
+	switch {
+	case deleted && b.status.Revision != Absent:
+		if b.clear() {
+			b.log.Warn("the document was deleted; its rules are cleared")
+			b.emit(Cleared, nil)
+			b.copy.markGone()
+		}
+	case b.status.FromBaseline && b.baselineReplaced():
+		if had := b.rules.Len(); b.clear() && had > 0 {
+			b.log.Info("the baseline rules are cleared, since the source has documents of other kinds")
+			b.emit(Cleared, nil)
 		}
 	}
 }
 
-func (b *Binding) clear() {
-	if err := b.enforce(Document{}, core.Rules{}, false); err != nil {
+func (b *Binding) clear() bool {
+	err := b.enforce(Document{}, core.Rules{}, fromStore)
+	if err != nil {
 		b.refuse(Document{}, err)
-		return
 	}
-	b.log.Warn("the document was deleted; its rules are cleared")
-	b.emit(Cleared, nil)
-	b.copy.markGone()
+	return err == nil
 }
 
 // setHealth records the outcome of a read, and announces it if it is a change.
 func (b *Binding) setHealth(health Health, cause error) {
-	before := b.status.Health
+	before, quiet := b.status.Health, b.quietAbout(health)
 	b.update(func(s *Status) {
 		s.Health, s.Problem, s.CheckedAt = health, "", time.Now()
 		if cause != nil {
@@ -230,7 +300,7 @@ func (b *Binding) setHealth(health Health, cause error) {
 		}
 	})
 	switch {
-	case health == before, health == OK && before == "":
+	case quiet, health == before, health == OK && before == "":
 		return
 	case health == OK:
 		b.log.Info("source is ok again")

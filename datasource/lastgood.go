@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/sluice/sluice/datasource/internal/atomicfile"
@@ -26,23 +27,28 @@ type copyFile struct {
 	Revision string    `json:"revision"`
 	Digest   string    `json:"digest"`
 	SavedAt  time.Time `json:"savedAt"`
-	// Gone says that the document has since left the store. Its rules must not
+	// Gone says that the document has since been deleted. Its rules must not
 	// come back by themselves, but it stays here for a person to recover.
 	Gone     bool   `json:"gone,omitempty"`
 	Document []byte `json:"document"`
-	// Rejected is the digest of a later document, sound in itself, that the target refused.
+	// Rejected is the digest of a later document, valid in itself, that the target refused.
 	Rejected string `json:"rejected,omitempty"`
 }
 
 // lastGood keeps a source's last good document on disk. Its failures only warn.
 type lastGood struct {
-	source  string
-	path    string // "" if no copy is kept
-	log     *slog.Logger
-	failing bool // the last write failed, and was warned of
+	source string
+	path   string // "" if no copy is kept
+	log    *slog.Logger
+
+	file       copyFile // what the disk should hold; zero if nothing
+	unreadable bool     // there was a file at the start, and it is of no use
+	failure    error    // of the latest write
+	warned     bool
 }
 
-func newLastGood(source string, o options, log *slog.Logger) *lastGood {
+// openLastGood finds a source's copy, and reads it if there is one.
+func openLastGood(source string, o options, log *slog.Logger) *lastGood {
 	c := &lastGood{source: source, log: log}
 	if o.noCopy {
 		return c
@@ -51,40 +57,30 @@ func newLastGood(source string, o options, log *slog.Logger) *lastGood {
 	if dir == "" {
 		cache, err := os.UserCacheDir()
 		if err != nil {
-			log.Warn("cannot keep a last good copy", "error", err)
+			c.failure = err // save warns of it
 			return c
 		}
 		dir = filepath.Join(cache, "sluice", "rules")
 	}
 	// Bindings that read one document in different ways each have their own last good one.
 	key := source
-	if o.name != source {
+	if o.name != "" && o.name != source {
 		key += "\x00" + o.name
 	}
 	sum := sha256.Sum256([]byte(key))
 	c.path = filepath.Join(dir, hex.EncodeToString(sum[:16])+".json")
+
+	switch file, err := c.read(); {
+	case err == nil:
+		c.file = file
+	case !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR):
+		c.unreadable = true
+		log.Warn("the last good copy is unreadable", "file", c.path, "error", err)
+	}
 	return c
 }
 
-// load returns the copy, which is an absent document if that is what the store last held.
-func (c *lastGood) load() (doc Document, savedAt time.Time, ok bool) {
-	file, err := c.read()
-	if err != nil {
-		if !errors.Is(err, fs.ErrNotExist) {
-			c.log.Warn("the last good copy is unreadable", "file", c.path, "error", err)
-		}
-		return Document{}, time.Time{}, false
-	}
-	if !file.Gone {
-		doc = Document{Data: file.Document, Revision: file.Revision}
-	}
-	return doc, file.SavedAt, true
-}
-
 func (c *lastGood) read() (file copyFile, err error) {
-	if c.path == "" {
-		return file, fs.ErrNotExist
-	}
 	data, err := os.ReadFile(c.path)
 	if err != nil {
 		return file, err
@@ -99,58 +95,83 @@ func (c *lastGood) read() (file copyFile, err error) {
 	return file, err
 }
 
+func (c *lastGood) exists() bool { return c.file.Digest != "" }
+
+// document returns the copy, which is an absent document if that was deleted.
+func (c *lastGood) document() Document {
+	if c.file.Gone {
+		return Document{}
+	}
+	return Document{Data: c.file.Document, Revision: c.file.Revision}
+}
+
 func (c *lastGood) save(doc Document) {
-	c.write(copyFile{
+	c.file = copyFile{
 		Format:   copyFormat,
 		Source:   c.source,
 		Revision: doc.Revision,
 		Digest:   doc.Digest(),
 		SavedAt:  time.Now().UTC(),
 		Document: doc.Data,
-	})
-}
-
-// behind reports whether the last write failed, or the cache has been cleaned since.
-func (c *lastGood) behind() bool {
-	if c.path == "" {
-		return false
 	}
-	_, err := os.Stat(c.path)
-	return c.failing || err != nil
+	c.write()
 }
 
 func (c *lastGood) markGone() {
-	if file, err := c.read(); err == nil && !file.Gone {
-		file.Gone = true
-		c.write(file)
+	if c.exists() && !c.file.Gone {
+		c.file.Gone = true
+		c.write()
 	}
 }
 
 func (c *lastGood) markRejected(digest string) {
-	if file, err := c.read(); err == nil && file.Rejected != digest {
-		file.Rejected = digest
-		c.write(file)
+	if c.exists() && c.file.Rejected != digest {
+		c.file.Rejected = digest
+		c.write()
 	}
 }
 
-func (c *lastGood) rejected() (digest string) {
-	if file, err := c.read(); err == nil {
-		return file.Rejected
+// repair writes the copy again if the last write failed, or the cache has been
+// cleaned since. It returns why the copy can't be kept, or "".
+func (c *lastGood) repair() (problem string) {
+	if !c.exists() {
+		return ""
+	}
+	if _, err := os.Stat(c.path); err != nil || c.failure != nil {
+		c.write()
+	}
+	if c.failure != nil {
+		return c.failure.Error()
 	}
 	return ""
 }
 
-func (c *lastGood) write(file copyFile) {
+// checkWritable tries a write after a start on the copy. If it fails, those of the
+// earlier run most likely did too, and the copy may be older than its last rules.
+func (c *lastGood) checkWritable() {
+	probe, err := os.CreateTemp(filepath.Dir(c.path), ".probe-")
+	if err == nil {
+		err = errors.Join(probe.Close(), os.Remove(probe.Name()))
+	}
+	c.record(err)
+}
+
+func (c *lastGood) write() {
 	if c.path == "" {
+		c.record(c.failure)
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	err := c.replace(ctx, file)
-	if err != nil && !c.failing {
-		c.log.Warn("cannot keep a last good copy", "error", err)
+	c.record(c.replace(ctx, c.file))
+}
+
+// record notes the outcome of a write, and warns of the first failure in a row.
+func (c *lastGood) record(err error) {
+	if err != nil && !c.warned {
+		c.log.Warn("cannot keep a last good copy; a restart during an outage would run older rules, or none", "error", err)
 	}
-	c.failing = err != nil
+	c.failure, c.warned = err, err != nil
 }
 
 func (c *lastGood) replace(ctx context.Context, file copyFile) error {

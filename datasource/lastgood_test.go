@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
+
 	"github.com/sluice/sluice/datasource"
 	"github.com/sluice/sluice/datasource/datasourcetest"
 )
@@ -59,14 +61,34 @@ func TestCopyAndAbsence(t *testing.T) {
 		dir, _ := copyAfter(t, func(s *store) { s.put(nil) })
 		follow(t, &store{fault: errDown}, dir).WantLimits(none)
 	})
-	onFakeClock(t, "a key missing at start is no rules", func(t *testing.T) {
-		dir, file := copyAfter(t, func(*store) {})
-		follow(t, &store{}, dir).WantLimits()
-		follow(t, &store{fault: errDown}, dir).WantLimits(none)
+	onFakeClock(t, "a deleted document stays in the copy, for a person to recover", func(t *testing.T) {
+		dir, file := copyAfter(t, func(s *store) { s.put(nil) })
+		f := follow(t, &store{}, dir)
+		assert.Equal(t, 0, f.Status().Rules)
+		assert.False(t, f.Status().FromCopy)
+		assert.True(t, f.Status().Deleted)
 		if text, _ := os.ReadFile(file); !bytes.Contains(text, []byte(`"document": "W3si`)) {
 			t.Errorf("the document is lost from the copy:\n%s", text)
 		}
 	})
+	for name, absence := range map[string]error{"key": nil, "file": errNoFile} {
+		onFakeClock(t, "a "+name+" missing at every restart leaves the copy in force", func(t *testing.T) {
+			dir, _ := copyAfter(t, func(*store) {})
+			for range 2 {
+				f := follow(t, &store{fault: absence}, dir)
+				pass(time.Minute)
+				must(t, f.Close())
+				f.WantLimits(1)
+				assert.True(t, f.Status().FromCopy)
+			}
+			s := &store{}
+			f := follow(t, s, dir)
+			assert.Equal(t, datasource.Missing, f.Status().Health)
+			s.put([]byte("[]"))
+			pass(time.Second)
+			f.WantLimits(1, none)
+		})
+	}
 	onFakeClock(t, "a store that returns empty leaves the copy in force", func(t *testing.T) {
 		dir, _ := copyAfter(t, func(*store) {})
 		s := &store{fault: errDown}
@@ -135,8 +157,23 @@ func TestCopyOnDisk(t *testing.T) {
 		if n := strings.Count(f.Log(), "cannot keep"); n != 1 {
 			t.Errorf("warned %d times, want once", n)
 		}
+		assert.Contains(t, f.Status().CopyProblem, "not a directory")
+		s.put([]byte("a bad document does not hold the copy back"))
 		must(t, os.Remove(obstacle))
 		pass(5 * time.Second)
+		assert.Empty(t, f.Status().CopyProblem)
 		follow(t, &store{fault: errDown}, dir).WantLimits(2)
+	})
+	onFakeClock(t, "that cannot be rewritten shows in the status, after a restart too", func(t *testing.T) {
+		dir, file := copyAfter(t, func(*store) {})
+		must(t, os.Chmod(filepath.Dir(file), 0o500))
+		t.Cleanup(func() { _ = os.Chmod(filepath.Dir(file), 0o700) })
+		if os.WriteFile(file+".test", nil, 0o600) == nil {
+			t.Skip("this user can write to a read-only directory")
+		}
+		assert.Contains(t, follow(t, holding(limit(2)), dir).Status().CopyProblem, "permission denied")
+		restarted := follow(t, &store{fault: errDown}, dir)
+		restarted.WantLimits(1)
+		assert.Contains(t, restarted.Status().CopyProblem, "permission denied")
 	})
 }

@@ -16,6 +16,8 @@ const kindPlaceholder = "{kind}"
 // ErrSeveralDocuments is returned by a call that needs one document, on a source with {kind}.
 var ErrSeveralDocuments = errors.New("{kind} stands for several documents; put one kind, such as flow, in its place")
 
+var errKindGivenTwice = errors.New("a source with {kind} takes no other kind: each document's name gives its kind")
+
 // Open returns the source at a path or URL:
 //
 //	rules.json
@@ -74,7 +76,7 @@ func (o *opener) open(ctx context.Context, url string) (*Source, error) {
 		if err == nil {
 			parts = append(parts, part)
 			if part.kind != "" && part.kind != kind {
-				err = errors.New("a source with {kind} takes no kind parameter: each document's name gives its kind")
+				err = errKindGivenTwice
 			}
 			part.kind = kind
 		}

@@ -28,6 +28,8 @@ var (
 	ErrClosed    = errors.New("the source is closed")
 )
 
+var errSlowStore = errors.New("the store did not answer in time")
+
 // Absent is the revision of a document that does not exist.
 const Absent = driver.Absent
 
@@ -128,8 +130,8 @@ func (s *Source) call(ctx context.Context, do func(context.Context) error) error
 	defer context.AfterFunc(s.life, cancel)()
 
 	err := do(bounded)
-	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		return fmt.Errorf("the store did not answer in time: %w", err)
+	if errors.Is(err, context.DeadlineExceeded) && (ctx.Err() == nil || errors.Is(context.Cause(ctx), errSlowStore)) {
+		return fmt.Errorf("%w: %w", errSlowStore, err)
 	}
 	return err
 }

@@ -42,6 +42,17 @@ type Status struct {
 	AppliedAt time.Time `json:"appliedAt,omitzero"`
 	FromCopy  bool      `json:"fromCopy"` // it came from the last good copy on disk
 
+	// FromBaseline says that the program's baseline rules stand in for a document.
+	FromBaseline bool `json:"fromBaseline,omitempty"`
+	// Deleted says that there are no rules because the document was seen to be deleted.
+	Deleted bool `json:"deleted,omitempty"`
+	// Unused marks a kind that has no document, in a source with {kind} where
+	// another kind has one. That is normal, and not worth showing.
+	Unused bool `json:"unused,omitempty"`
+	// CopyProblem says why the last good copy can't be written. A restart during an
+	// outage then runs older rules, or none.
+	CopyProblem string `json:"copyProblem,omitempty"`
+
 	Health      Health    `json:"health"`
 	Problem     string    `json:"problem,omitempty"` // why Health is not OK
 	HealthSince time.Time `json:"healthSince,omitzero"`

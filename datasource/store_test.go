@@ -3,6 +3,7 @@ package datasource_test
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"strconv"
 	"sync"
 	"testing"
@@ -18,7 +19,10 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-var errDown = errors.New("connection refused")
+var (
+	errDown   = errors.New("connection refused")
+	errNoFile = errors.Join(driver.ErrNotFound, fs.ErrNotExist)
+)
 
 // A store is a driver in memory, for the timelines that a real server cannot be
 // made to follow. The tests run it on a fake clock.

@@ -35,11 +35,14 @@ func at(revision string, minutes int, changes ...func(*datasource.Status)) datas
 	return s
 }
 
-func cutOff(s *datasource.Status)  { s.Health, s.Problem = datasource.Unreachable, "connection refused" }
-func missing(s *datasource.Status) { s.Health = datasource.Missing }
-func empty(s *datasource.Status)   { s.Digest, s.Rules = "", 0 }
-func onCopy(s *datasource.Status)  { s.FromCopy = true }
-func renamed(s *datasource.Status) { s.Source = "etcd://other/rules" }
+func cutOff(s *datasource.Status)     { s.Health, s.Problem = datasource.Unreachable, "connection refused" }
+func missing(s *datasource.Status)    { s.Health = datasource.Missing }
+func empty(s *datasource.Status)      { s.Digest, s.Rules = "", 0 }
+func onCopy(s *datasource.Status)     { s.FromCopy = true }
+func renamed(s *datasource.Status)    { s.Source = "etcd://other/rules" }
+func deleted(s *datasource.Status)    { s.Deleted = true }
+func onBaseline(s *datasource.Status) { s.FromBaseline = true }
+func diskFull(s *datasource.Status)   { s.CopyProblem = "disk full" }
 func refusing(s *datasource.Status) {
 	s.LastRefusal = datasource.Refusal{Revision: "9", Digest: "digest9", At: now.Add(-time.Second), Reason: "count is -1", Current: true}
 }
@@ -65,18 +68,23 @@ func TestWhoIsBehindAndWhy(t *testing.T) {
 		newest    string
 		want      []string // for each instance, "+" if it is current or else "-", and a part of the reason
 	}{
-		"all at the newest":    {sources{at("2", 1), at("2", 5)}, "2", []string{"+", "+"}},
-		"one lags":             {sources{at("1", 9), at("2", 1)}, "2", []string{"-not seen the newest", "+"}},
-		"one is cut off":       {sources{at("1", 9, cutOff), at("2", 1)}, "2", []string{"-unreachable (for 30s): connection refused", "+"}},
-		"cut off, but newest":  {sources{at("2", 1, cutOff), at("2", 1)}, "2", []string{"+unreachable", "+"}},
-		"restarted on a copy":  {sources{at("1", 0, cutOff, onCopy), at("2", 5)}, "2", []string{"-last good copy", "+"}},
-		"all are cut off":      {sources{at("1", 9, cutOff), at("1", 9, cutOff)}, "", []string{"-unreachable", "-unreachable"}},
-		"all refuse":           {sources{at("1", 9, refusing), at("1", 9, refusing)}, "9", []string{"-refused revision 9: count is -1", "-refused"}},
-		"an older one refuses": {sources{at("1", 9, refusing), at("9", 1)}, "9", []string{"-refused", "+"}},
-		"never published":      {sources{at("", 0, missing, empty), at("", 0, missing, empty)}, "", []string{"+no such document", "+no such"}},
-		"the store lost it":    {sources{at("1", 9, missing), at("", 0, missing, empty)}, "", []string{"-no such document", "+no such"}},
-		"by another address":   {sources{at("2", 1), at("2", 1, renamed)}, "2", []string{"+", "+"}},
-		"another source":       {sources{at("2", 1), at("3", 1, renamed)}, "2", []string{"+", "-does not follow"}},
+		"all at the newest":     {sources{at("2", 1), at("2", 5)}, "2", []string{"+", "+"}},
+		"one lags":              {sources{at("1", 9), at("2", 1)}, "2", []string{"-not seen the newest", "+"}},
+		"one is cut off":        {sources{at("1", 9, cutOff), at("2", 1)}, "2", []string{"-unreachable (for 30s): connection refused", "+"}},
+		"cut off, but newest":   {sources{at("2", 1, cutOff), at("2", 1)}, "2", []string{"+unreachable", "+"}},
+		"restarted on a copy":   {sources{at("1", 0, cutOff, onCopy), at("2", 5)}, "2", []string{"-last good copy", "+"}},
+		"all are cut off":       {sources{at("1", 9, cutOff), at("1", 9, cutOff)}, "", []string{"-unreachable", "-unreachable"}},
+		"all refuse":            {sources{at("1", 9, refusing), at("1", 9, refusing)}, "9", []string{"-refused revision 9: count is -1", "-refused"}},
+		"an older one refuses":  {sources{at("1", 9, refusing), at("9", 1)}, "9", []string{"-refused", "+"}},
+		"never published":       {sources{at("", 0, missing, empty), at("", 0, missing, empty)}, "", []string{"+no such document", "+no such"}},
+		"the store lost it":     {sources{at("1", 9, missing), at("", 0, missing, empty)}, "", []string{"+no such document", "-others still run"}},
+		"lost, and an old copy": {sources{at("2", 9, missing), at("1", 0, missing, onCopy)}, "", []string{"+no such document", "-last good copy"}},
+		"lost, and all keep it": {sources{at("1", 9, missing), at("1", 0, missing, onCopy)}, "", []string{"+no such document", "+last good copy"}},
+		"one missed a deletion": {sources{at("1", 9, missing), at("", 0, missing, empty, deleted)}, "", []string{"-publish []", "+no such"}},
+		"on the baseline":       {sources{at("", 0, cutOff, empty, onBaseline), at("2", 5)}, "2", []string{"-baseline", "+"}},
+		"a copy is not kept":    {sources{at("2", 1, diskFull), at("2", 5)}, "2", []string{"+last good copy: disk full", "+"}},
+		"by another address":    {sources{at("2", 1), at("2", 1, renamed)}, "2", []string{"+", "+"}},
+		"another source":        {sources{at("2", 1), at("3", 1, renamed)}, "2", []string{"+", "-does not follow"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var addresses []*url.URL
@@ -86,7 +94,9 @@ func TestWhoIsBehindAndWhy(t *testing.T) {
 			report := fleet.Survey(t.Context(), http.DefaultClient, addresses)
 
 			assert.Equal(t, c.newest, report.Sources[0].Newest)
-			agree := true
+			lost := strings.Contains(name, "lost")
+			assert.Equal(t, lost, report.Sources[0].Lost)
+			agree := !lost
 			for i, follower := range report.Sources[0].Followers {
 				current, reason := c.want[i][0] == '+', c.want[i][1:]
 				assert.Equal(t, current, follower.Current, "instance %d", i)
@@ -97,6 +107,28 @@ func TestWhoIsBehindAndWhy(t *testing.T) {
 			assert.Equal(t, agree, report.Agree)
 		})
 	}
+}
+
+func TestExtraAndUnusedSources(t *testing.T) {
+	common, extra := at("1", 9), at("7", 1, renamed)
+	unused := datasource.Status{Source: "etcd://store/system", Health: datasource.Missing, Unused: true}
+	survey := func(instances ...[]datasource.Status) fleet.Report {
+		var addresses []*url.URL
+		for _, sources := range instances {
+			addresses = append(addresses, instance(t, now, sources...))
+		}
+		return fleet.Survey(t.Context(), http.DefaultClient, addresses)
+	}
+	plain, canary := []datasource.Status{common, unused}, []datasource.Status{common, unused, extra}
+
+	report := survey(plain, canary)
+	assert.True(t, report.Agree, "beside a canary")
+	require.Len(t, report.Sources, 2)
+	assert.Len(t, report.Sources[1].Followers, 1)
+
+	report = survey(plain, canary, canary)
+	assert.False(t, report.Instances[0].Current, "without a source that most have")
+	assert.True(t, report.Instances[1].Current)
 }
 
 func TestAWrongClockDoesNotMakeAnOldRevisionTheNewest(t *testing.T) {

@@ -1,7 +1,9 @@
 package fleet
 
 import (
+	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/admin"
@@ -11,7 +13,8 @@ import (
 // A Report compares the instances of one service.
 type Report struct {
 	// Agree says that every instance answered, and runs the newest document of
-	// every source. A publication that all of them refuse is no agreement.
+	// each of its sources. A publication that all of them refuse is no agreement,
+	// and neither is a document that the store has lost.
 	Agree     bool       `json:"agree"`
 	Instances []Instance `json:"instances"`
 	Sources   []Source   `json:"sources"`
@@ -31,7 +34,12 @@ type Source struct {
 	Name string `json:"name"`
 	// Newest is the revision that the store holds, going by the instances that
 	// reach it. It is empty if the store holds no document, or none reaches it.
-	Newest    string     `json:"newest"`
+	Newest string `json:"newest"`
+	// Lost says that the store no longer holds the document, and nobody saw it
+	// deleted. The instances that still run it count as current.
+	Lost bool `json:"lost,omitempty"`
+	// Followers leaves out the instances that need not follow this source, as when
+	// only a canary has it.
 	Followers []Follower `json:"instances"`
 }
 
@@ -41,51 +49,105 @@ type Follower struct {
 	Current  bool   `json:"current"`
 	Revision string `json:"revision"`
 	Rules    int    `json:"rules"`
-	// Reason says why it is not current or, if it is, what is amiss even so.
+	// Reason says why it is not current or, if it is, what is wrong even so.
 	Reason string `json:"reason,omitempty"`
 }
 
 // Runs reports whether some source is at that revision on a current instance.
-// With Agree, all of them then run that document.
+// With Agree, all that follow the source then run that document.
 func (r Report) Runs(revision string) bool {
 	return slices.ContainsFunc(r.Sources, func(s Source) bool {
 		return slices.ContainsFunc(s.Followers, func(f Follower) bool { return f.Current && f.Revision == revision })
 	})
 }
 
-func compare(answers []answer) Report {
+// Compare tells which instances are behind, and why.
+func Compare(answers []Answer) Report {
 	report := Report{Sources: []Source{}}
 	var names []string
+	var compared []Answer
 	for _, a := range answers {
-		instance := Instance{Address: a.address, Host: a.status.Host, Cluster: a.status.Cluster}
-		if a.err != nil {
-			instance.Problem = a.err.Error()
-		} else if len(a.status.Sources) == 0 {
+		instance := Instance{Address: a.Address, Host: a.Status.Host, Cluster: a.Status.Cluster}
+		switch {
+		case a.Err != nil:
+			instance.Problem = a.Err.Error()
+		case len(a.Status.Sources) == 0:
 			instance.Problem = "it reports no sources; give its admin handler the bindings"
-		}
-		instance.Current = instance.Problem == ""
-		report.Instances = append(report.Instances, instance)
-		for _, s := range a.status.Sources {
-			if !slices.Contains(names, s.Source) {
-				names = append(names, s.Source)
+		default:
+			instance.Current = true
+			compared = append(compared, a)
+			for _, s := range a.Status.Sources {
+				if !s.Unused && !slices.Contains(names, s.Source) {
+					names = append(names, s.Source)
+				}
 			}
 		}
+		report.Instances = append(report.Instances, instance)
 	}
 
+	behind := map[string]bool{}
 	for _, name := range names {
-		newest := newestOf(name, answers)
-		source := Source{Name: name, Newest: newest.revision}
-		for i, a := range answers {
-			if instance := &report.Instances[i]; instance.Problem == "" {
-				follower := newest.judge(name, a)
-				source.Followers = append(source.Followers, follower)
-				instance.Current = instance.Current && follower.Current
-			}
+		source := compareSource(name, compared)
+		for _, f := range source.Followers {
+			behind[f.Address] = behind[f.Address] || !f.Current
 		}
 		report.Sources = append(report.Sources, source)
 	}
-	report.Agree = len(answers) > 0 && !slices.ContainsFunc(report.Instances, func(i Instance) bool { return !i.Current })
+	report.Agree = len(answers) > 0 && !slices.ContainsFunc(report.Sources, func(s Source) bool { return s.Lost })
+	for i := range report.Instances {
+		instance := &report.Instances[i]
+		instance.Current = instance.Current && !behind[instance.Address]
+		report.Agree = report.Agree && instance.Current
+	}
 	return report
+}
+
+func compareSource(name string, answers []Answer) Source {
+	followers := slices.DeleteFunc(slices.Clone(answers), func(a Answer) bool { return a.find(name) == nil })
+	newest := newestOf(name, followers)
+	source := Source{Name: name, Newest: newest.revision}
+	if newest.known && newest.digest == "" {
+		if survivor := survivorOf(name, followers); survivor.known {
+			newest, source.Lost = survivor, true
+		}
+	}
+	for _, a := range answers {
+		s := a.find(name)
+		if s == nil {
+			s = a.findDigest(newest.digest) // it may reach the same document by another address
+		}
+		switch {
+		case s != nil:
+			current := newest.known && s.Digest == newest.digest && !s.LastRefusal.Current
+			source.Followers = append(source.Followers, Follower{
+				Address: a.Address, Current: current, Revision: s.Revision, Rules: s.Rules,
+				Reason: reason(*s, current, source, a.Status.Time),
+			})
+		// A source that a few instances have on top of the common ones is an extra.
+		case 2*len(followers) > len(answers) || !slices.ContainsFunc(followers, a.sharesASource):
+			source.Followers = append(source.Followers, Follower{Address: a.Address, Reason: "it does not follow this source"})
+		}
+	}
+	return source
+}
+
+func (a Answer) find(name string) *datasource.Status {
+	return a.findFunc(func(s datasource.Status) bool { return s.Source == name })
+}
+
+func (a Answer) findDigest(digest string) *datasource.Status {
+	return a.findFunc(func(s datasource.Status) bool { return digest != "" && s.Digest == digest })
+}
+
+func (a Answer) findFunc(match func(datasource.Status) bool) *datasource.Status {
+	if at := slices.IndexFunc(a.Status.Sources, match); at >= 0 {
+		return &a.Status.Sources[at]
+	}
+	return nil
+}
+
+func (a Answer) sharesASource(other Answer) bool {
+	return slices.ContainsFunc(a.Status.Sources, func(s datasource.Status) bool { return other.find(s.Source) != nil })
 }
 
 // A sighting is what an instance found in a store. Both strings are empty if
@@ -98,12 +160,10 @@ type sighting struct {
 
 // newestOf returns the latest change that any instance has seen. Revisions have
 // no order, and clocks may be wrong, so it compares ages by each instance's own clock.
-func newestOf(name string, answers []answer) (newest sighting) {
-	for _, a := range answers {
-		for _, s := range a.status.Sources {
-			if seen := sightingOf(s, a.status.Time); s.Source == name && seen.known && (!newest.known || seen.age < newest.age) {
-				newest = seen
-			}
+func newestOf(name string, followers []Answer) (newest sighting) {
+	for _, a := range followers {
+		if seen := sightingOf(*a.find(name), a.Status.Time); seen.known && (!newest.known || seen.age < newest.age) {
+			newest = seen
 		}
 	}
 	return newest
@@ -121,40 +181,53 @@ func sightingOf(s datasource.Status, now time.Time) sighting {
 	return sighting{s.Revision, s.Digest, now.Sub(s.AppliedAt), true}
 }
 
-func (newest sighting) judge(name string, a answer) Follower {
-	sources := a.status.Sources
-	at := slices.IndexFunc(sources, func(s datasource.Status) bool { return s.Source == name })
-	if at < 0 { // it may reach the same document by another address
-		at = slices.IndexFunc(sources, func(s datasource.Status) bool { return s.Digest != "" && s.Digest == newest.digest })
+// survivorOf returns the newest document that an instance still runs, when the
+// store holds none. There is no survivor if an instance saw the document deleted.
+func survivorOf(name string, followers []Answer) (newest sighting) {
+	for _, a := range followers {
+		s := a.find(name)
+		age := a.Status.Time.Sub(s.AppliedAt)
+		if s.FromCopy { // it was applied at a restart, which says nothing of its age
+			age = math.MaxInt64
+		}
+		switch {
+		case s.Deleted:
+			return sighting{}
+		case s.Digest != "" && (!newest.known || age < newest.age):
+			newest = sighting{s.Revision, s.Digest, age, true}
+		}
 	}
-	if at < 0 {
-		return Follower{Address: a.address, Reason: "it does not follow this source"}
-	}
-	s := sources[at]
-	current := newest.known && s.Digest == newest.digest && !s.LastRefusal.Current
-	return Follower{Address: a.address, Current: current, Revision: s.Revision, Rules: s.Rules, Reason: reason(s, current, a.status.Time)}
+	return newest
 }
 
-func reason(s datasource.Status, current bool, now time.Time) string {
-	var why string
+func reason(s datasource.Status, current bool, source Source, now time.Time) string {
+	var why []string
 	switch {
+	case s.FromCopy:
+		why = append(why, "it runs on its last good copy")
+	case s.FromBaseline:
+		why = append(why, "it runs on its baseline rules")
+	}
+	switch {
+	case s.Health == datasource.Missing && source.Lost && s.Digest == "":
+		why = append(why, "the store holds no such document, and it lacks the one that others still run")
+	case s.Health == datasource.Missing && !source.Lost && source.Newest == "" && s.Digest != "":
+		why = append(why, "the store holds no such document, and it missed the deletion; publish [] to clear its rules")
 	case s.Health == datasource.Missing:
-		why = "the store holds no such document"
+		why = append(why, "the store holds no such document")
+	case s.Health == datasource.Denied:
+		why = append(why, "the store denies it access (for "+roughly(now.Sub(s.HealthSince))+"): "+s.Problem)
 	case s.Health != datasource.OK:
-		why = "the store is " + string(s.Health)
-		if s.Health == datasource.Denied {
-			why = "the store denies it access"
-		}
-		why += " (for " + roughly(now.Sub(s.HealthSince)) + "): " + s.Problem
+		why = append(why, "the store is "+string(s.Health)+" (for "+roughly(now.Sub(s.HealthSince))+"): "+s.Problem)
 	case s.LastRefusal.Current:
-		why = "it refused revision " + s.LastRefusal.Revision + ": " + s.LastRefusal.Reason
+		why = append(why, "it refused revision "+s.LastRefusal.Revision+": "+s.LastRefusal.Reason)
 	case !current:
-		why = "it has not seen the newest yet; it last read the store " + roughly(now.Sub(s.CheckedAt)) + " ago"
+		why = append(why, "it has not seen the newest yet; it last read the store "+roughly(now.Sub(s.CheckedAt))+" ago")
 	}
-	if s.FromCopy {
-		why = "it runs on its last good copy; " + why
+	if s.CopyProblem != "" {
+		why = append(why, "it cannot write its last good copy: "+s.CopyProblem)
 	}
-	return why
+	return strings.Join(why, "; ")
 }
 
 func roughly(d time.Duration) string { return d.Round(time.Second).String() }

@@ -40,24 +40,25 @@ func ParseAddress(address string) (*url.URL, error) {
 // instance that does not answer is part of the report, so the client should
 // have a timeout.
 func Survey(ctx context.Context, client *http.Client, addresses []*url.URL) Report {
-	answers := make([]answer, len(addresses))
+	answers := make([]Answer, len(addresses))
 	var asking errgroup.Group
 	asking.SetLimit(askedAtOnce)
 	for i, address := range addresses {
 		asking.Go(func() error {
-			answers[i].address = address.Host + strings.TrimSuffix("/"+strings.TrimPrefix(address.Path, "/"), "/status")
-			answers[i].status, answers[i].err = ask(ctx, client, address)
+			answers[i].Address = address.Host + strings.TrimSuffix("/"+strings.TrimPrefix(address.Path, "/"), "/status")
+			answers[i].Status, answers[i].Err = ask(ctx, client, address)
 			return nil
 		})
 	}
 	_ = asking.Wait() // failures are in the answers
-	return compare(answers)
+	return Compare(answers)
 }
 
-type answer struct {
-	address string // without credentials
-	status  admin.Status
-	err     error
+// An Answer is one instance's status, or why it gave none.
+type Answer struct {
+	Address string // without credentials
+	Status  admin.Status
+	Err     error
 }
 
 func ask(ctx context.Context, client *http.Client, address *url.URL) (admin.Status, error) {

@@ -36,8 +36,9 @@ func newStatusCommand() *cobra.Command {
 		Short: "Show which revision each instance runs, and why not the newest",
 		Long: `Status asks the admin handler of each instance of one service what it enforces.
 
-It exits with 0 if all of them run the newest document of every source. It exits
-with 1 if one is behind, has refused a document, or does not answer.`,
+It exits with 0 if all of them run the newest document of their sources. It exits
+with 1 if one is behind, has refused a document or does not answer, or if the
+store has lost a document. A source that only a canary has puts nobody behind.`,
 		Example: `  sluice status 10.0.0.7:9090 10.0.0.8:9090
   sluice status --revision 42 --wait 30s http://10.0.0.7:8080/debug/sluice/`,
 		Args: cobra.MinimumNArgs(1),
@@ -89,6 +90,11 @@ func (f *statusFlags) survey(ctx context.Context, addresses []*url.URL) fleet.Re
 }
 
 func (f *statusFlags) verdict(report fleet.Report) error {
+	for _, source := range report.Sources {
+		if source.Lost {
+			return fmt.Errorf("the store has lost %s; publish it again", escapeControls(source.Name))
+		}
+	}
 	if !report.Agree {
 		behind := slices.DeleteFunc(slices.Clone(report.Instances), func(i fleet.Instance) bool { return i.Current })
 		return fmt.Errorf("not current: %d of %d instances", len(behind), len(report.Instances))
@@ -128,7 +134,11 @@ func printFleet(out io.Writer, report fleet.Report) error {
 		fmt.Fprintln(table, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
 	}
 	for _, source := range report.Sources {
-		line(fmt.Sprintf("%s (newest revision: %s)", source.Name, cmp.Or(source.Newest, "none seen")))
+		if source.Lost {
+			line(source.Name + " (LOST from the store)")
+		} else {
+			line(fmt.Sprintf("%s (newest revision: %s)", source.Name, cmp.Or(source.Newest, "none seen")))
+		}
 		for _, f := range source.Followers {
 			state := "BEHIND"
 			if f.Current {
