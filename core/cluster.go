@@ -110,4 +110,9 @@ type ClusterHealth struct {
 	FleetSize  int       // last known
 	RoundTrips int64     // to the shared store, since the start
 	Fallbacks  int64     // verdicts given without it
+
+	FleetAssumed bool  // FleetSize is a default, since the fleet has never been seen
+	Outages      int64 // times that the shared store became unreachable
+	Restored     int64 // counters that the store lost, and this instance put back
+	Forgotten    int64 // live counts that this instance dropped for lack of room
 }
