@@ -36,7 +36,7 @@ func (x *Index[T]) AppendMatches(values []T, text string) []T {
 			break
 		}
 		for _, i := range x.byPrefix[text[:length]] {
-			if x.patterns[i].whole.MatchString(text) {
+			if x.patterns[i].whole(text) {
 				matches = append(matches, i)
 			}
 		}

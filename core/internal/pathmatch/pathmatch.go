@@ -1,16 +1,17 @@
 // Package pathmatch matches whole names against regular expressions and Ant
-// patterns.
+// patterns, and request paths against route templates.
 package pathmatch
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
 // A Pattern matches whole texts. It is safe for concurrent use.
 type Pattern struct {
 	prefix string // of every match; rules most texts out cheaply
-	whole  *regexp.Regexp
+	whole  func(text string) bool
 }
 
 // Regex compiles a regular expression.
@@ -24,42 +25,33 @@ func Regex(expr string) (*Pattern, error) {
 	if err != nil { // a \Q with no \E swallowed the bracket
 		whole, err = regexp.Compile(`^(?:` + expr + `\E)$`)
 	}
-	return &Pattern{prefix, whole}, err
+	if err != nil {
+		return nil, err
+	}
+	return &Pattern{prefix, whole.MatchString}, nil
 }
 
 // Match reports whether all of text matches.
 func (p *Pattern) Match(text string) bool {
-	return strings.HasPrefix(text, p.prefix) && p.whole.MatchString(text)
+	return strings.HasPrefix(text, p.prefix) && p.whole(text)
 }
 
-var antWildcard = regexp.MustCompile(`/\*\*(?:$|/)|^\*\*/|\*+|\?|\{[^/{}]*\}`)
-
-// Ant compiles an Ant pattern: ? is one character and * or {name} any run within
-// a segment, and ** is any number of segments. With no wildcard it is a prefix.
+// Ant compiles an Ant pattern. Within a segment, ? is one character, * or {name}
+// is any run of them, and {name:regex} is a run that the regex matches. The
+// segment ** is any number of segments. With no wildcard the pattern is a prefix.
 func Ant(pattern string) (*Pattern, error) {
-	if !antWildcard.MatchString(pattern) {
-		return Regex(regexp.QuoteMeta(pattern) + `(?s:.*)`)
-	}
-	var expr strings.Builder
-	for {
-		at := antWildcard.FindStringIndex(pattern)
-		if at == nil {
-			return Regex(expr.String() + regexp.QuoteMeta(pattern))
+	var path segments
+	for _, text := range split(pattern) {
+		s, err := parseSegment(text, false)
+		if err != nil {
+			return nil, err
 		}
-		expr.WriteString(regexp.QuoteMeta(pattern[:at[0]]))
-		switch pattern[at[0]:at[1]] {
-		case "/**/":
-			at[1]-- // the closing slash begins the next segment
-			fallthrough
-		case "/**":
-			expr.WriteString(`(?:/(?s:.*))?`)
-		case "**/":
-			expr.WriteString(`(?:(?s:.*)/)?`)
-		case "?":
-			expr.WriteString(`[^/]`)
-		default:
-			expr.WriteString(`[^/]*`)
-		}
-		pattern = pattern[at[1]:]
+		path = append(path, s)
 	}
+	if !slices.ContainsFunc(path, func(s segment) bool { return s.kind != literal }) {
+		return &Pattern{pattern, func(string) bool { return true }}, nil
+	}
+	// The slash before a wildcard is left out, since /a/** matches /a.
+	prefix := strings.TrimSuffix(pattern[:strings.IndexAny(pattern, "*?{")], "/")
+	return &Pattern{prefix, path.match}, nil
 }

@@ -1,6 +1,8 @@
 package pathmatch
 
 import (
+	"fmt"
+	"math/rand/v2"
 	"path"
 	"regexp"
 	"slices"
@@ -18,6 +20,13 @@ func TestAnt(t *testing.T) {
 		{"/a/{id}/é?", "/a/7/é中", "/a/7/8/éx /a/7/é"},
 		{"/a/b**/c", "/a/b/c /a/bx/c", "/a/b/x/c /a/bc"},
 		{"/a/*x**/c", "/a/x/c", "/a/x/y/c"},
+		{"/zip/{code:[0-9]{3}}/**", "/zip/123 /zip/123/map", "/zip/12/map /zip/1234"},
+		{`/orders/{id:\d+}/**`, "/orders/7/all", "/orders/list/all /orders/7x"},
+		{`/{a:x|y}-{b:[^/]+}.js`, "/x-1.js /y-2.js", "/x /z-1.js /x-1/2.js"},
+		{"/**/a/b/**/a/c/**/z", "/a/b/a/c/z /a/a/b/x/a/a/c/z/z", "/a/b/c/z /a/c/a/b/z /a/b/a/c"},
+		{"/a/**/a", "/a/a /a/b/a", "/a"},
+		{"/ab*ba", "/abba /abxba", "/aba"},
+		{"/{open/*", "/{open/a", "/open/a"},
 		{"/plain", "/plain /plainly /plain/a", "/plai /a/plain"},
 	} {
 		p, err := Ant(c.pattern)
@@ -29,6 +38,58 @@ func TestAnt(t *testing.T) {
 				t.Errorf("%s on %s: want %v", c.pattern, text, want)
 			}
 		}
+	}
+}
+
+func TestAntRefusesABadRegex(t *testing.T) {
+	if _, err := Ant("/a/{id:[0-9}/**"); err == nil || !strings.Contains(err.Error(), "{id:[0-9}") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// The plain recursive definition of ** is the reference.
+func TestAntAgreesWithBacktracking(t *testing.T) {
+	var fits func(pattern, text []string) bool
+	fits = func(pattern, text []string) bool {
+		switch {
+		case len(pattern) == 0:
+			return len(text) == 0
+		case pattern[0] == "**":
+			return fits(pattern[1:], text) || len(text) > 0 && fits(pattern, text[1:])
+		case len(text) == 0:
+			return false
+		}
+		ok, _ := path.Match(pattern[0], text[0])
+		return ok && fits(pattern[1:], text[1:])
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 20_000 {
+		pattern := slices.Insert(pick(random, "a", "b", "", "*", "**", "a*", "*b*a"), 0, "", "**")[random.IntN(2):]
+		text := append([]string{""}, pick(random, "a", "b", "", "ab", "ba")...)
+		p, err := Ant(strings.Join(pattern, "/"))
+		if err != nil || p.Match(strings.Join(text, "/")) != fits(pattern, text) {
+			t.Fatalf("%q on %q: want %v (%v)", pattern, text, fits(pattern, text), err)
+		}
+	}
+}
+
+func pick(random *rand.Rand, choices ...string) []string {
+	picked := make([]string, random.IntN(6))
+	for i := range picked {
+		picked[i] = choices[random.IntN(len(choices))]
+	}
+	return picked
+}
+
+func BenchmarkTwentyGroupsOnALongPath(b *testing.B) {
+	var index Index[int]
+	for i := range 20 {
+		p, _ := Ant(fmt.Sprintf("/**/admin%d/**", i))
+		index.Add(p, i)
+	}
+	text := strings.Repeat("/a", 30_000)
+	for b.Loop() {
+		index.AppendMatches(nil, text)
 	}
 }
 
