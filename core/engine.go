@@ -36,6 +36,7 @@ type Engine struct {
 
 	blocks  *blockLog
 	sampler host.Sampler
+	paths   pathCache
 
 	mu      sync.Mutex // orders loads; calls never take it
 	sources map[string]source

@@ -62,7 +62,7 @@ func (s *Sampler) run(logger *slog.Logger) {
 	var before usage
 	for warned := false; ; {
 		now, cpuErr := readUsage(self)
-		readings := Readings{Load: -1, CPU: now.shareSince(before, cpuQuota(os.DirFS("/"))), Memory: -1}
+		readings := Readings{Load: -1, CPU: now.shareSince(before), Memory: -1}
 		before = now
 		average, loadErr := load.Avg()
 		if loadErr == nil {
@@ -90,6 +90,7 @@ func (s *Sampler) run(logger *slog.Logger) {
 type usage struct {
 	at                         time.Time
 	process, hostIdle, hostAll float64
+	quotas                     map[string]quota
 }
 
 func readUsage(self *process.Process) (usage, error) {
@@ -103,24 +104,29 @@ func readUsage(self *process.Process) (usage, error) {
 	return usage{
 		at:       time.Now(),
 		process:  own.User + own.System,
+		quotas:   cpuQuotas(os.DirFS("/")),
 		hostIdle: idle,
 		hostAll:  idle + t.User + t.Nice + t.System + t.Irq + t.Softirq + t.Steal,
 	}, nil
 }
 
-// shareSince returns how much of its CPU quota, in cores, the process used.
-// With no quota, other processes' use of the host counts too.
-func (u usage) shareSince(before usage, quota float64) float64 {
+// shareSince returns how much of the fullest CPU quota was used, by all the
+// processes that share it. With no quota, it is how much of the host was used.
+func (u usage) shareSince(before usage) float64 {
 	if before.at.IsZero() || u.at.IsZero() {
 		return -1
 	}
-	used := (u.process - before.process) / u.at.Sub(before.at).Seconds()
-	cores := float64(runtime.NumCPU())
-	if quota > 0 {
-		return min(1, used/min(quota, cores))
+	elapsed, cores := u.at.Sub(before.at).Seconds(), float64(runtime.NumCPU())
+	own := (u.process - before.process) / elapsed
+	share := own / cores
+	for group, q := range u.quotas {
+		used := own
+		if earlier, ok := before.quotas[group]; ok && earlier.seconds >= 0 {
+			used = max(own, (q.seconds-earlier.seconds)/elapsed)
+		}
+		share = max(share, used/min(q.cores, cores))
 	}
-	share := used / cores
-	if all := u.hostAll - before.hostAll; all > 0 {
+	if all := u.hostAll - before.hostAll; all > 0 && len(u.quotas) == 0 {
 		share = max(share, 1-(u.hostIdle-before.hostIdle)/all)
 	}
 	return min(1, share)

@@ -3,7 +3,7 @@
 package pathmatch
 
 import (
-	"regexp"
+	"fmt"
 	"slices"
 	"strings"
 )
@@ -16,19 +16,11 @@ type Pattern struct {
 
 // Regex compiles a regular expression.
 func Regex(expr string) (*Pattern, error) {
-	re, err := regexp.Compile(expr)
+	re, prefix, err := compileWhole(expr)
 	if err != nil {
 		return nil, err
 	}
-	prefix, _ := re.LiteralPrefix()
-	whole, err := regexp.Compile(`^(?:` + expr + `)$`)
-	if err != nil { // a \Q with no \E swallowed the bracket
-		whole, err = regexp.Compile(`^(?:` + expr + `\E)$`)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return &Pattern{prefix, whole.MatchString}, nil
+	return &Pattern{prefix, re.MatchString}, nil
 }
 
 // Match reports whether all of text matches.
@@ -42,9 +34,11 @@ func (p *Pattern) Match(text string) bool {
 func Ant(pattern string) (*Pattern, error) {
 	var path segments
 	for _, text := range split(pattern) {
-		s, err := parseSegment(text, false)
-		if err != nil {
-			return nil, err
+		s := parseSegment(text, false)
+		if s.needsRegex() {
+			if err := s.compile(); err != nil {
+				return nil, err
+			}
 		}
 		path = append(path, s)
 	}
@@ -55,3 +49,20 @@ func Ant(pattern string) (*Pattern, error) {
 	prefix := strings.TrimSuffix(pattern[:strings.IndexAny(pattern, "*?{")], "/")
 	return &Pattern{prefix, path.match}, nil
 }
+
+// AntSize is [RegexSize] for an Ant pattern.
+func AntSize(pattern string) (bytes int64, err error) {
+	for _, text := range split(pattern) {
+		bytes += bytesPerSegment
+		if s := parseSegment(text, false); s.needsRegex() {
+			size, err := RegexSize(s.expr)
+			if err != nil {
+				return 0, fmt.Errorf("in %q: %w", text, err)
+			}
+			bytes += size
+		}
+	}
+	return bytes, nil
+}
+
+const bytesPerSegment = 200

@@ -45,6 +45,9 @@ func TestAntRefusesABadRegex(t *testing.T) {
 	if _, err := Ant("/a/{id:[0-9}/**"); err == nil || !strings.Contains(err.Error(), "{id:[0-9}") {
 		t.Errorf("got %v", err)
 	}
+	if _, err := AntSize("/a/{id:[0-9}/**"); err == nil {
+		t.Error("AntSize took it")
+	}
 }
 
 // The plain recursive definition of ** is the reference.

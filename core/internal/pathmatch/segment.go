@@ -26,7 +26,8 @@ type segment struct {
 	variables  []string
 
 	// For a partial segment:
-	regex  *regexp.Regexp // with the group vN for the Nth variable
+	expr   string         // a regex, with the group vN for the Nth variable
+	regex  *regexp.Regexp // nil until compile
 	pieces []string       // the texts around its wildcards, if all are plain; faster than regex
 
 	shape string // the text without the variables' names: {:\d+}.json
@@ -72,15 +73,15 @@ func variableLen(text string) int {
 	return 0
 }
 
-func parseSegment(text string, ignoreCase bool) (segment, error) {
+func parseSegment(text string, ignoreCase bool) segment {
 	s := segment{text: text, ignoreCase: ignoreCase, shape: text, names: text}
 	switch {
 	case !strings.ContainsAny(text, "*?{"):
-		return s, nil
+		return s
 	case text == "**":
-		return segment{kind: anyCount}, nil
+		return segment{kind: anyCount}
 	case strings.HasPrefix(text, "{*") && variableLen(text) == len(text):
-		return segment{kind: anyCount, variables: []string{text[2 : len(text)-1]}}, nil
+		return segment{kind: anyCount, variables: []string{text[2 : len(text)-1]}}
 	}
 
 	var expr, shape, names strings.Builder
@@ -116,22 +117,27 @@ func parseSegment(text string, ignoreCase bool) (segment, error) {
 	switch s.shape {
 	case "{:}":
 		s.kind = anyOne
-		return s, nil
+		return s
 	case pieces[0]: // its brace opens no variable
-		return s, nil
+		return s
 	}
 	if s.kind = partial; plain {
 		s.pieces = pieces
 	}
-	flags := "(?s)"
-	if ignoreCase {
-		flags = "(?is)"
+	if s.expr = "(?s)" + expr.String(); ignoreCase {
+		s.expr = "(?i)" + s.expr
 	}
-	var err error
-	if s.regex, err = regexp.Compile(flags + "^" + expr.String() + "$"); err != nil {
-		return s, fmt.Errorf("in %q: %w", s.text, err)
+	return s
+}
+
+// needsRegex reports whether compile must come before match.
+func (s *segment) needsRegex() bool { return s.kind == partial && s.pieces == nil }
+
+func (s *segment) compile() (err error) {
+	if s.regex, _, err = compileWhole(s.expr); err != nil {
+		return fmt.Errorf("in %q: %w", s.text, err)
 	}
-	return s, nil
+	return nil
 }
 
 func (s *segment) match(text string) bool {

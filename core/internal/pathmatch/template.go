@@ -40,14 +40,16 @@ func ParseTemplate(path string, ignoreCase bool) (*Template, error) {
 		} else if strings.Contains(text, ":") && !strings.Contains(text, "{") {
 			text = colonVariable.ReplaceAllString(text, "$1{$2}")
 		}
-		s, err := parseSegment(text, ignoreCase)
-		if err != nil {
-			return nil, err
-		}
-		if s.kind == anyOne {
-			s.required = true
-		} else if s.kind == literal {
+		s := parseSegment(text, ignoreCase)
+		switch s.kind {
+		case literal:
 			t.literals++
+		case partial:
+			if err := s.compile(); err != nil {
+				return nil, err
+			}
+		default:
+			s.required = s.kind == anyOne
 		}
 		t.segments, kinds[i], t.open = append(t.segments, s), byte(s.kind), t.open || s.kind == anyCount
 	}
@@ -57,9 +59,6 @@ func ParseTemplate(path string, ignoreCase bool) (*Template, error) {
 
 // Match reports whether all of a path fits.
 func (t *Template) Match(path string) bool { return t.segments.match(path) }
-
-// IsLiteral reports whether the template has no wildcards.
-func (t *Template) IsLiteral() bool { return t.literals == len(t.segments) }
 
 // IsOpen reports whether the template matches paths of any length.
 func (t *Template) IsOpen() bool { return t.open }
@@ -82,8 +81,8 @@ func (t *Template) Compare(other *Template) int {
 func (t *Template) EndsWith(route *Template) bool {
 	tail := route.segments[1:] // without the empty segment before the first slash
 	extra := len(t.segments) - len(tail)
-	return extra > 0 && slices.EqualFunc(t.segments[extra:], tail, func(a, b segment) bool {
-		return a.kind != anyCount && (a.shape == b.shape || a.names == b.names || a.kind == literal && a.match(b.text))
+	return extra > 0 && !t.open && slices.EqualFunc(t.segments[extra:], tail, func(a, b segment) bool {
+		return a.shape == b.shape || a.names == b.names || a.kind == literal && a.match(b.text)
 	})
 }
 
@@ -168,6 +167,26 @@ func (x *Tree[T]) key(segment string) string {
 		return strings.ToLower(segment)
 	}
 	return segment
+}
+
+// Alike returns the values of the templates that have a route's literal segments,
+// and wildcards where it has. They include all of its spellings.
+func (x *Tree[T]) Alike(route *Template) (values []T) {
+	n := &x.root
+	for _, s := range route.segments {
+		if s.kind == literal {
+			n = n.literal[x.key(s.text)]
+		} else {
+			n = n.wildcard
+		}
+		if n == nil {
+			return nil
+		}
+	}
+	for _, leaf := range n.ending {
+		values = append(values, leaf.value)
+	}
+	return values
 }
 
 // AppendMatches appends the value of each template that path fits.
