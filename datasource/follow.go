@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/converter"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/datasource/driver"
+	"github.com/sluice/sluice/datasource/file"
 )
 
 const (
@@ -152,8 +153,15 @@ func (b *Binding) convert(data []byte) (rules core.Rules, err error) {
 	if b.options.convert != nil {
 		return b.options.convert(data)
 	}
-	return converter.Decode(data, converter.WithKind(b.options.kind), converter.WithSource(b.source.Name()),
-		converter.WithWarnings(func(p converter.Problem) { b.log.Warn("doubtful rule", "problem", p.String()) }))
+	opts := []converter.Option{
+		converter.WithKind(b.options.kind), converter.WithSource(b.source.Name()),
+		converter.WithWarnings(func(p converter.Problem) { b.log.Warn("doubtful rule", "problem", p.String()) }),
+	}
+	// Only a file can be left half written, and half of a YAML document may be valid.
+	if _, isFile := b.source.driver.(*file.Driver); isFile {
+		opts = append(opts, converter.WithPrevious(b.copy.document().Data))
+	}
+	return converter.Decode(data, opts...)
 }
 
 // apply puts a valid document from the store in force, unless the target refuses it.

@@ -2,12 +2,12 @@ package datasource
 
 import (
 	"cmp"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/ruleset"
 )
 
 // This file holds what the documents of a source with {kind} know of each other.
@@ -28,13 +28,29 @@ func (b *Binding) unused(own Status) bool {
 	})
 }
 
-// quietAbout reports whether a change to this health is not worth announcing: the
-// kind is not in use, and it is missing or another kind has told of the same.
+// quietAbout reports whether a change to this health is not worth announcing, because
+// the kind is not in use and either nothing is wrong or someone else reports it.
 func (b *Binding) quietAbout(health Health) bool {
 	if b.siblings == nil || b.status.inUse() {
 		return false
 	}
-	return health == Missing || health == OK || b.anySibling(func(other Status) bool { return other.Health == health })
+	starting := b.status.Health == "" // see reportParts
+	return starting || health == Missing || health == OK || b.anySibling(func(other Status) bool {
+		return other.Health == health || health == Unreachable && other.inUse()
+	})
+}
+
+// reportParts announces how the first reads went, once for all the kinds.
+func (b *Binding) reportParts() {
+	switch status := b.statusOfParts(); status.Health {
+	case OK:
+	case Missing:
+		if status.Revision == Absent {
+			b.log.Warn("source has no document of any kind")
+		}
+	default:
+		b.log.Warn("source is "+string(status.Health), "rules_in_force", status.Rules, "error", status.Problem)
+	}
 }
 
 // baselineReplaced reports whether the store has another kind's document and none
@@ -94,28 +110,10 @@ func later(a, b time.Time) time.Time {
 	return a
 }
 
-func (b *Binding) rulesOfParts() (all core.Rules) {
+func (b *Binding) rulesOfParts() core.Rules {
+	var sets []core.Rules
 	for _, part := range b.parts {
-		for rule := range part.Rules().All() {
-			addRule(&all, rule)
-		}
+		sets = append(sets, part.Rules())
 	}
-	return all
-}
-
-func rulesOfKind(rules core.Rules, kind core.Kind) (some core.Rules) {
-	for rule := range rules.All() {
-		if rule.Kind() == kind {
-			addRule(&some, rule)
-		}
-	}
-	return some
-}
-
-func addRule(rules *core.Rules, rule core.Rule) {
-	for _, list := range reflect.ValueOf(rules).Elem().Fields() {
-		if list.Type().Elem() == reflect.TypeOf(rule) {
-			list.Set(reflect.Append(list, reflect.ValueOf(rule)))
-		}
-	}
+	return ruleset.Join(sets...)
 }

@@ -156,6 +156,7 @@ func TestStartWithKinds(t *testing.T) {
 			must(t, err)
 			assert.Equal(t, first.Rules(), f.Rules())
 			assert.True(t, f.Status().FromCopy)
+			assert.NotRegexp(t, "WARN.*host/system", f.Log(), "a kind that was never published")
 			assert.Equal(t, []core.Kind{core.KindFlow}, shown(f.Binding))
 
 			s.stores[core.KindFlow].put(limit(2))

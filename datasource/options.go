@@ -102,7 +102,7 @@ func Optional() Option { return func(o *options) { o.optional = true } }
 
 // Required makes a missing document an error at the start, as a missing file is,
 // so that a mistyped key can't start a service with no limits. The last good copy
-// and the baseline still stand in for it.
+// still stands in for it, since that shows that the key is right. The baseline does not.
 func Required() Option { return func(o *options) { o.required = true } }
 
 // WithBaseline gives rules that stand in while the source has neither a good

@@ -11,7 +11,6 @@ import (
 	"github.com/sluice/sluice/converter"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/datasource/driver"
-	_ "github.com/sluice/sluice/datasource/file" // so that a plain path always opens
 )
 
 // callTimeout bounds each call to a store.

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/ruleset"
 )
 
 // startWait is how long a start waits for the store if it can do without. A
@@ -55,8 +55,8 @@ func (b *Binding) start(ctx context.Context) error {
 			return err
 		}
 		b.log.Warn("starting without this source's rules", "error", err)
-	} else if b.parts != nil && !slices.ContainsFunc(b.parts, func(d *Binding) bool { return d.ownStatus().inUse() }) {
-		b.log.Warn("source has no document of any kind")
+	} else if b.parts != nil {
+		b.reportParts()
 	}
 	for _, d := range documents {
 		d.running.Go(func() {
@@ -85,6 +85,8 @@ func (b *Binding) fallBack(sourceHasCopy bool) {
 	case sourceHasCopy && !b.copy.exists() && !b.copy.unreadable:
 		// That run saved every document that it found, so this kind had none.
 		_ = b.enforce(Document{}, core.Rules{}, fromCopy)
+	case b.options.required && b.status.Health == Missing:
+		// The key may be mistyped, which the baseline would hide.
 	case b.options.baseline != nil && !b.baselineReplaced():
 		b.startOnBaseline()
 	}
@@ -124,10 +126,7 @@ func (b *Binding) applySuspect() bool {
 }
 
 func (b *Binding) startOnBaseline() {
-	rules := *b.options.baseline
-	if b.options.kind != "" {
-		rules = rulesOfKind(rules, b.options.kind)
-	}
+	rules, _ := ruleset.Cut(*b.options.baseline, b.options.kind)
 	if err := b.enforce(Document{}, rules, fromBaseline); err != nil {
 		b.log.Error("the baseline rules are refused", "error", err)
 	} else if rules.Len() > 0 {

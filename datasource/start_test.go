@@ -52,7 +52,7 @@ func TestTheBaselineStandsInUntilThereIsADocument(t *testing.T) {
 	for name, s := range failedStores() {
 		onFakeClock(t, name, func(t *testing.T) {
 			began := time.Now()
-			f := follow(t, s, baseline, datasource.Required())
+			f := follow(t, s, baseline)
 			assert.LessOrEqual(t, time.Since(began), 2*time.Second)
 			pass(time.Minute)
 			f.WantLimits(baselineLimit)
@@ -101,6 +101,11 @@ func TestBaseline(t *testing.T) {
 func TestRequired(t *testing.T) {
 	onFakeClock(t, "fails on a missing key", func(t *testing.T) {
 		_, err := datasourcetest.Follow(t, datasource.New(&store{}), datasource.Required())
+		assert.ErrorIs(t, err, datasource.ErrNotFound)
+	})
+	onFakeClock(t, "takes the baseline in an outage, but not for a missing key", func(t *testing.T) {
+		follow(t, &store{fault: errDown}, baseline, datasource.Required()).WantLimits(baselineLimit)
+		_, err := datasourcetest.Follow(t, datasource.New(&store{}), baseline, datasource.Required())
 		assert.ErrorIs(t, err, datasource.ErrNotFound)
 	})
 	onFakeClock(t, "takes an empty list, or the copy", func(t *testing.T) {
