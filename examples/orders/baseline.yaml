@@ -1,0 +1,3 @@
+flow:
+  - resource: /orders/{id}
+    count: 100

@@ -1,0 +1,2 @@
+// Package start tests sluice.Start, and the examples of docs/start.md, on real servers.
+package start
