@@ -71,9 +71,11 @@ services:
       <<: *check
       test: [CMD, redis-cli, ping]
 
-  # Publishes the first rules.
+  # Publishes the first rules. Nacos passes its health check before it takes writes,
+  # so the first attempts may fail.
   seed:
     build: .
+    restart: on-failure:20
     command: [push, --yes, "nacos://nacos:8848/orders-flow-rules", /rules.json]
     volumes: ["./examples/compose/rules.json:/rules.json:ro"]
     depends_on:
