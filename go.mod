@@ -6,6 +6,7 @@ require (
 	github.com/cenkalti/backoff/v5 v5.0.2
 	github.com/fsnotify/fsnotify v1.7.0
 	github.com/go-json-experiment/json v1.27.2
+	github.com/go-zookeeper/zk v1.0.4
 	github.com/gofrs/flock v0.12.1
 	github.com/hashicorp/consul/api v1.28.2
 	github.com/hbollon/go-edlib v1.6.0

@@ -3,12 +3,13 @@ package driver
 import (
 	"errors"
 	"fmt"
-	"net"
+	"maps"
 	"net/url"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/sluice/sluice/internal/endpoint"
 )
 
 // An Address is a source URL taken apart, with its escapes undone:
@@ -20,20 +21,24 @@ type Address struct {
 	Hosts              []string
 	Key                string // all after the first slash; for a file, its path
 	Params             map[string]string
+	// For http and https, whose path and query belong to the server: both as they
+	// were typed, less the kind parameter.
+	RawPath, RawQuery string
 }
 
 var (
-	urlPattern  = regexp.MustCompile(`(?s)^([A-Za-z][A-Za-z0-9+.-]*)://([^/?]*)([^?]*)\??(.*)$`)
-	hostPattern = regexp.MustCompile(`^(?:[\pL\pN_.-]+|\[[0-9A-Za-z:.%]+\])(?::([0-9]+))?$`)
-	paramName   = regexp.MustCompile(`^[A-Za-z][A-Za-z_-]{0,30}$`)
-	strayParam  = regexp.MustCompile(`&[A-Za-z_-]+=`)
-	pathParam   = regexp.MustCompile(`\?[A-Za-z_-]+=`)
+	urlPattern = regexp.MustCompile(`(?s)^([A-Za-z][A-Za-z0-9+.-]*)://([^/?]*)([^?]*)\??(.*)$`)
+	paramName  = regexp.MustCompile(`^[A-Za-z][A-Za-z_-]{0,30}$`)
+	strayParam = regexp.MustCompile(`&[A-Za-z_-]+=`)
+	pathParam  = regexp.MustCompile(`\?[A-Za-z_-]+=`)
 	// A secret after the wrong separator would become part of a key or a value, which are shown.
 	straySecret = regexp.MustCompile(`(?i)[,;#/\s](?:token|password|secret)=`)
+	// In USER:123/456@HOST/PATH the user and the start of the password look like a host and port.
+	cutPassword = regexp.MustCompile(`^[^/?@]*:[0-9]+(?:/[^/?@]+|\?[^/=@]*)@`)
 	// A mistyped URL must not become a file name, which a write would create and errors would show.
 	mistypedURL = regexp.MustCompile(`(?i)` + strings.Join([]string{
-		`^[^?]*://`,                            // something before the scheme
-		`^(?:nacos|etcd|consul|file)(?::|//)`,  // a broken "://"
+		`^[^?]*://`, // something before the scheme
+		`^(?:file|` + strings.Join(slices.Sorted(maps.Keys(packages)), "|") + `)(?::|//)`, // a broken "://"
 		`^[\w.,:\[\]-]+:[0-9]+/`,               // HOST:PORT/KEY
 		`^[^/\\:]+(?::/?|//[^/\\:]*:)[^/\\]*@`, // USER:PASSWORD@
 		`[?&](?:token|password|secret)[^=&]*=`,
@@ -48,7 +53,11 @@ func ParseAddress(text string) (Address, error) {
 		return parsePath(text)
 	}
 	addr := Address{Scheme: strings.ToLower(parts[1])}
-	if err := addr.parse(parts[2], parts[3], parts[4]); err != nil {
+	parse := addr.parse
+	if addr.Scheme == "http" || addr.Scheme == "https" {
+		parse = addr.parseWeb
+	}
+	if err := parse(parts[2], parts[3], parts[4]); err != nil {
 		return Address{}, fmt.Errorf("%s URL: %w", addr.Scheme, err)
 	}
 	return addr, nil
@@ -71,7 +80,12 @@ func parsePath(text string) (Address, error) {
 	return addr, nil
 }
 
-var errEscape = errors.New(`a "%" or ";" is out of place; write them as %25 and %3B`)
+var (
+	errEscape      = errors.New(`a "%" or ";" is out of place; write them as %25 and %3B`)
+	errStrayAt     = errors.New(`an "@" stands after the host; write it as %40, and "/" or "?" in a password as %2F or %3F`)
+	errStrayParam  = errors.New(`the first parameter follows "&" in place of "?"`)
+	errStraySecret = errors.New(`a parameter is out of place; put "?" before the first and "&" before each other`)
+)
 
 func (a *Address) parse(authority, path, query string) (err error) {
 	if a.Key, err = url.PathUnescape(path); err != nil {
@@ -79,7 +93,7 @@ func (a *Address) parse(authority, path, query string) (err error) {
 	}
 	if a.Scheme != "file" && strings.Contains(path+query, "@") {
 		// Most likely a "/" or "?" in the password ended the host too early.
-		return errors.New(`an "@" stands after the host; write it as %40, and "/" or "?" in a password as %2F or %3F`)
+		return errStrayAt
 	}
 	if err := a.parseParams(query); err != nil {
 		return err
@@ -94,21 +108,52 @@ func (a *Address) parse(authority, path, query string) (err error) {
 		return nil
 	}
 	if strayParam.MatchString(path) {
-		return errors.New(`the first parameter follows "&" in place of "?"`)
+		return errStrayParam
 	}
 	if straySecret.MatchString(path + query) {
-		return errors.New(`a parameter is out of place; put "?" before the first and "&" before each other`)
-	}
-	if at := strings.LastIndex(authority, "@"); at >= 0 {
-		if err := a.parseCredentials(authority[:at]); err != nil {
-			return err
-		}
-		authority = authority[at+1:]
+		return errStraySecret
 	}
 	if a.Key = strings.TrimPrefix(a.Key, "/"); a.Key == "" {
 		return fmt.Errorf("it names no key; write %s://HOST:PORT/KEY", a.Scheme)
 	}
-	return a.parseHosts(authority)
+	return a.parseAuthority(authority)
+}
+
+// parseWeb takes any path and query, such as those of a signed URL. Params gets
+// the first value of each parameter that can be unescaped.
+func (a *Address) parseWeb(authority, path, query string) (err error) {
+	// A fragment is never sent to the server.
+	if path, _, hasFragment := strings.Cut(path, "#"); hasFragment {
+		return a.parseWeb(authority, path, "")
+	}
+	query, _, _ = strings.Cut(query, "#")
+	a.RawPath = path
+	if a.Key, err = url.PathUnescape(strings.TrimPrefix(path, "/")); err != nil {
+		return errEscape
+	}
+	switch {
+	case cutPassword.MatchString(authority + path + "?" + query):
+		return errStrayAt
+	case strayParam.MatchString(path):
+		return errStrayParam
+	case straySecret.MatchString(path):
+		return errStraySecret
+	}
+
+	a.Params = map[string]string{}
+	var kept []string
+	for pair := range strings.SplitSeq(query, "&") {
+		name, escaped, _ := strings.Cut(pair, "=")
+		_, repeated := a.Params[name]
+		if value, err := url.PathUnescape(escaped); err == nil && name != "" && !repeated {
+			a.Params[name] = value
+		}
+		if name != "kind" {
+			kept = append(kept, pair)
+		}
+	}
+	a.RawQuery = strings.Join(kept, "&")
+	return a.parseAuthority(authority)
 }
 
 func (a *Address) parseParams(query string) error {
@@ -133,43 +178,17 @@ func (a *Address) parseParams(query string) error {
 	return nil
 }
 
-func (a *Address) parseCredentials(userinfo string) (err error) {
-	username, password, _ := strings.Cut(userinfo, ":")
+func (a *Address) parseAuthority(authority string) (err error) {
+	at := strings.LastIndex(authority, "@")
+	username, password, _ := strings.Cut(authority[:max(at, 0)], ":")
 	if a.Username, err = url.PathUnescape(username); err != nil {
 		return errEscape
 	}
 	if a.Password, err = url.PathUnescape(password); err != nil {
 		return errEscape
 	}
-	return nil
-}
-
-func (a *Address) parseHosts(list string) error {
-	if list == "" {
-		return nil
-	}
-	for host := range strings.SplitSeq(list, ",") {
-		host = strings.TrimSpace(host)
-		parts := hostPattern.FindStringSubmatch(host)
-		if parts == nil {
-			return fmt.Errorf("host %d is not of the form HOST:PORT", len(a.Hosts)+1)
-		}
-		if _, err := strconv.ParseUint(parts[1], 10, 16); err != nil && parts[1] != "" {
-			return fmt.Errorf("host %d has a port above 65535", len(a.Hosts)+1)
-		}
-		a.Hosts = append(a.Hosts, host)
-	}
-	return nil
-}
-
-func withPort(hosts []string, port string) []string {
-	hosts = slices.Clone(hosts)
-	for i, host := range hosts {
-		if _, _, err := net.SplitHostPort(host); err != nil && port != "" {
-			hosts[i] = host + ":" + port
-		}
-	}
-	return hosts
+	a.Hosts, err = endpoint.ParseHosts(authority[at+1:])
+	return err
 }
 
 // Name returns the address as a URL that is safe to show, for [Driver.Name]:

@@ -26,6 +26,10 @@ var addresses = map[string]driver.Address{
 	"etcd://h:1//a/b":             {Scheme: "etcd", Hosts: []string{"h:1"}, Key: "/a/b", Params: params{}},
 	" ETCD://[::1]:1, b/k\n":      {Scheme: "etcd", Hosts: []string{"[::1]:1", "b"}, Key: "k", Params: params{}},
 	"consul:///k?token=a+b=":      {Scheme: "consul", Key: "k", Params: params{"token": "a+b="}},
+	"https://u:p@h/a%2Fb@c?x=1&kind=flow&x=2&%=y#z": {
+		Scheme: "https", Username: "u", Password: "p", Hosts: []string{"h"}, Key: "a/b@c",
+		Params: params{"x": "1", "kind": "flow", "%": "y"}, RawPath: "/a%2Fb@c", RawQuery: "x=1&x=2&%=y",
+	},
 	"nacos://u:p@s#s:%2F@h/d?group=G": {
 		Scheme: "nacos", Username: "u", Password: "p@s#s:/", Hosts: []string{"h"}, Key: "d", Params: params{"group": "G"},
 	},
@@ -66,6 +70,7 @@ func TestMistypedURLsKeepTheirSecrets(t *testing.T) {
 		"consul://h/k?kind=flow,token=hunter2":    `"&"`,
 		"consul://h/k?datacenter=a token=hunter2": `"&"`,
 		"rules.json?knd=flow":                     "?kind=",
+		"zookeeper:/h/k":                          "scheme",
 		"etcd:k":                                  "scheme",
 		"etcd:/h/k":                               "scheme",
 		"Nacos//h/k":                              "scheme",
@@ -107,7 +112,7 @@ func TestOpen(t *testing.T) {
 	if got, want := opened.Name("group"), "test://[::1]:80,a:1,b:80/k%20%1B?group=G"; got != want {
 		t.Errorf("Name = %s, want %s", got, want)
 	}
-	for text, want := range map[string]string{"test://h/k?gruop=G": `"gruop"; it takes kind, group, token`, "etcd://h/k": "import _", "zk://h/k": "file, test"} {
+	for text, want := range map[string]string{"test://h/k?gruop=G": `"gruop"; it takes kind, group, token`, "rediss://h/k": `import _ "github.com/sluice/sluice/datasource/redis"`, "zk://h/k": "file, test"} {
 		if err := open(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("opening %s: %v, want %q", text, err, want)
 		}

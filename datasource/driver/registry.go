@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/sluice/sluice/internal/endpoint"
 )
 
 // An Opener makes drivers from the URLs of one scheme.
@@ -16,11 +18,19 @@ type Opener struct {
 	DefaultPort string
 	// Params lists the URL parameters that Open reads. Any other is an error.
 	Params []string
+	// AnyParams leaves it to Open to check the parameters, or to pass them on.
+	AnyParams bool
 	// DocumentParams lists those of Params that select the document and have no
 	// bearing on the connection, such as a Nacos group. See [Sharer].
 	DocumentParams []string
 	// Open makes a driver without contacting the store, which may be down.
 	Open func(context.Context, Address) (Driver, error)
+}
+
+// packages gives the package under datasource/ that registers each of Sluice's own schemes.
+var packages = map[string]string{
+	"nacos": "nacos", "etcd": "etcd", "consul": "consul", "redis": "redis", "rediss": "redis",
+	"http": "http", "https": "http", "k8s": "k8s", "zookeeper": "zookeeper", "apollo": "apollo",
 }
 
 var registry = struct {
@@ -54,7 +64,8 @@ func OpenShared(lender Sharer, addr Address) (Driver, error) {
 func SameConnection(a, b Address) bool {
 	opener, _ := lookup(a.Scheme) // an unknown scheme is for Open to report
 	connection := func(addr Address) Address {
-		addr.Key, addr.Hosts = "", withPort(addr.Hosts, opener.DefaultPort)
+		addr.Key, addr.RawPath, addr.RawQuery = "", "", ""
+		addr.Hosts = endpoint.WithPort(addr.Hosts, opener.DefaultPort)
 		addr.Params = maps.Clone(addr.Params)
 		for _, name := range opener.DocumentParams {
 			delete(addr.Params, name)
@@ -71,12 +82,12 @@ func open(addr Address, create func(Opener, Address) (Driver, error)) (Driver, e
 		return nil, err
 	}
 	for name := range addr.Params {
-		if !slices.Contains(opener.Params, name) {
+		if !opener.AnyParams && !slices.Contains(opener.Params, name) {
 			known := strings.Join(append([]string{"kind"}, opener.Params...), ", ")
 			return nil, fmt.Errorf("%s URL: unknown parameter %q; it takes %s", addr.Scheme, name, known)
 		}
 	}
-	addr.Hosts = withPort(addr.Hosts, opener.DefaultPort)
+	addr.Hosts = endpoint.WithPort(addr.Hosts, opener.DefaultPort)
 	d, err := create(opener, addr)
 	if err != nil {
 		return nil, fmt.Errorf("%s URL: %w", addr.Scheme, err)
@@ -91,8 +102,8 @@ func lookup(scheme string) (Opener, error) {
 	switch {
 	case ok:
 		return opener, nil
-	case scheme == "nacos", scheme == "etcd", scheme == "consul":
-		return Opener{}, fmt.Errorf(`no driver for %s://; add import _ "github.com/sluice/sluice/datasource/%[1]s"`, scheme)
+	case packages[scheme] != "":
+		return Opener{}, fmt.Errorf(`no driver for %s://; add import _ "github.com/sluice/sluice/datasource/%s"`, scheme, packages[scheme])
 	}
 	known := strings.Join(slices.Sorted(maps.Keys(registry.openers)), ", ")
 	return Opener{}, fmt.Errorf("no driver for %s://; this program has %s", scheme, known)

@@ -3,11 +3,10 @@ package driver
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
-	"fmt"
-	"os"
 	"strconv"
+
+	"github.com/sluice/sluice/internal/endpoint"
 )
 
 // TLS says how to secure the connection to a store. Any field that is set turns TLS on.
@@ -59,33 +58,10 @@ func (t TLS) Config() (*tls.Config, error) {
 	if t == (TLS{}) {
 		return nil, nil
 	}
-	config := &tls.Config{ServerName: t.ServerName, MinVersion: tls.VersionTLS12}
-	if t.CAFile != "" {
-		pem, err := os.ReadFile(t.CAFile)
-		if err != nil {
-			return nil, fmt.Errorf("CA certificate: %w", err)
-		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("CA certificate: %s holds no PEM certificate", t.CAFile)
-		}
-	}
-	if t.CertFile != "" || t.KeyFile != "" {
-		if _, err := t.clientCertificate(nil); err != nil {
-			return nil, err
-		}
-		config.GetClientCertificate = t.clientCertificate
-	}
-	return config, nil
-}
-
-func (t TLS) clientCertificate(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-	if t.CertFile == "" || t.KeyFile == "" {
-		return nil, errors.New("a client certificate needs both tls-cert and tls-key")
-	}
-	cert, err := tls.LoadX509KeyPair(t.CertFile, t.KeyFile)
+	config, err := endpoint.TLSFiles{CA: t.CAFile, Cert: t.CertFile, Key: t.KeyFile}.ClientConfig()
 	if err != nil {
-		return nil, fmt.Errorf("client certificate: %w", err)
+		return nil, err
 	}
-	return &cert, nil
+	config.ServerName = t.ServerName
+	return config, nil
 }

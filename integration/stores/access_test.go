@@ -54,7 +54,7 @@ func credentials(t *site) {
 	for _, denied := range []*site{wrong, anonymous} {
 		failed, bindErr := denied.bind()
 		_, writeErr := denied.open().Write(t.Context(), datasourcetest.Limit(9), f.Status().Revision)
-		if !errors.Is(bindErr, datasource.ErrDenied) || !errors.Is(writeErr, datasource.ErrDenied) {
+		if !errors.Is(bindErr, datasource.ErrDenied) || !errors.Is(writeErr, datasource.ErrDenied) && !errors.Is(writeErr, datasource.ErrReadOnly) {
 			t.Errorf("Bind: %v\nWrite: %v\nwant ErrDenied of both", bindErr, writeErr)
 		}
 		shown = append(shown, bindErr, writeErr, failed.Log())
@@ -99,8 +99,7 @@ func (t *site) wantNoSecret(text string) {
 
 func mutualTLS(t *site) {
 	f := t.follow(1)
-	_, err := t.open().Write(t.Context(), datasourcetest.Limit(2), f.Status().Revision)
-	t.must(err)
+	t.write(2, f.Status().Revision)
 	f.AwaitLimit(2)
 
 	for what, change := range map[string]func(*site){
@@ -114,7 +113,7 @@ func mutualTLS(t *site) {
 		}
 		t.Logf("%s: %v", what, err)
 	}
-	_, err = t.with(func(s *site) { s.params.Set("tls-key", s.params.Get("tls-ca")) }).key().Open()
+	_, err := t.with(func(s *site) { s.params.Set("tls-key", s.params.Get("tls-ca")) }).key().Open()
 	if err == nil || !strings.Contains(err.Error(), "client certificate") {
 		t.Errorf("Open with a bad key file: %v, want an error about the client certificate", err)
 	}

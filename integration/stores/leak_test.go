@@ -81,7 +81,7 @@ func (t *site) openAndClose(copies string) error {
 }
 
 // A loop that spins, ours or the client's, shows as processor time however busy the machine is.
-func idleWhileAway(t *site) {
+func idleWhileUnreachable(t *site) {
 	t, link := t.behindProxy()
 	f := t.follow(1)
 	link.Cut()
@@ -97,6 +97,6 @@ func idleWhileAway(t *site) {
 	share := (used() - before) / time.Since(began).Seconds()
 	t.Logf("used %.1f%% of a core", 100*share)
 	if share > 0.05 {
-		t.Errorf("used %.0f%% of a core while the store was away", 100*share)
+		t.Errorf("used %.0f%% of a core while the store was unreachable", 100*share)
 	}
 }

@@ -136,8 +136,7 @@ func restartRestoreAndWipe(t *site) {
 func firstEndpointDown(t *site) {
 	t = t.through(t.deadHost(), t.server.Addr)
 	f := t.follow(1)
-	_, err := t.open().Write(t.Context(), datasourcetest.Limit(2), f.Status().Revision)
-	t.must(err)
+	t.write(2, f.Status().Revision)
 	t.recovers(f, 2)
 }
 
@@ -178,6 +177,7 @@ func twoNamespaces(t *site) {
 }
 
 func lostReply(t *site) {
+	t.needsWrites()
 	direct := t.follow(1)
 	_, link := t.behindProxy()
 	_, spare := t.behindProxy()
@@ -204,11 +204,28 @@ func lostReply(t *site) {
 }
 
 func tooLarge(t *site) {
+	t.needsWrites()
 	src := t.open()
 	for _, size := range []int{t.store.tooLarge, 5 * t.store.tooLarge} {
 		data := append(bytes.Repeat([]byte(" "), size-2), "[]"...)
 		if _, err := src.Write(t.Context(), data, datasource.Absent); !errors.Is(err, datasource.ErrTooLarge) {
 			t.Errorf("writing %d bytes: %v, want ErrTooLarge", size, err)
 		}
+	}
+}
+
+// A service that shuts down during a partition must not hang on its rule source.
+func closesWhileFrozen(t *site) {
+	t, link := t.behindProxy()
+	f := t.follow(1)
+	link.Freeze()
+	f.AwaitHealth(datasource.Unreachable)
+	awaitReads(f, 1)
+	began := time.Now()
+	t.must(f.Close())
+	took := time.Since(began).Round(time.Millisecond)
+	t.Logf("closed in %v", took)
+	if took > recovery {
+		t.Errorf("Close took %v", took)
 	}
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"maps"
 	"net/url"
+	"path"
 	"strings"
 	"sync"
 	"testing"
@@ -25,35 +27,60 @@ type store struct {
 	proxy  func(tb testing.TB, upstream string) *testserver.Proxy
 	// put stores data as an operator would, without Sluice; nil deletes.
 	put func(server *testserver.Server, namespace, key string, data []byte) error
+	// spell turns the URL that most stores take into this store's. It may be nil.
+	spell func(u *url.URL, params url.Values)
+	// prepare is called for each fresh key of the driver suite. It may be nil.
+	prepare func(*site)
+	// ownTests are the store's own scenarios, which run on the shared server.
+	ownTests map[string]func(*site)
+	// skip says, for each shared scenario that does not apply, why.
+	skip map[string]string
 
+	// heavy says that the server is slow to start. One server, with credentials,
+	// then serves all scenarios that it can, and only one runs at a time.
+	heavy          bool
+	polled         bool     // it announces no changes
 	tooLarge       int      // a size that the server refuses
 	namespaceInKey bool     // the server has no namespaces, so a folder stands for one
 	loginExpires   bool     // it honours testserver.WithTokenTTL
 	lingering      []string // functions of the client whose goroutines outlive Close
 }
 
-// test runs every shared scenario. The caller must not have called t.Parallel.
+// test runs every scenario. The caller must not have called t.Parallel.
 func (s store) test(t *testing.T) {
-	server := s.start(t)
-	// These two measure the whole process, so they run alone.
-	t.Run("OpensAndClosesLeakNothing", func(t *testing.T) { opensAndClosesLeakNothing(s.site(t, server)) })
-	t.Run("IdleWhileAway", func(t *testing.T) { idleWhileAway(s.site(t, server)) })
-	t.Parallel()
-
-	shared := func(scenario func(*site)) func(*testing.T) {
-		return func(t *testing.T) { scenario(s.site(t, server)) }
-	}
-	own := func(scenario func(*site), opts ...testserver.Option) func(*testing.T) {
-		return func(t *testing.T) { scenario(s.site(t, s.start(t, opts...))) }
-	}
 	auth := testserver.WithAuth()
 	if s.loginExpires {
 		auth = testserver.WithTokenTTL(tokenTTL)
 	}
+	var opts []testserver.Option
+	if s.heavy {
+		opts = append(opts, auth)
+	}
+	server := s.start(t, opts...)
+	shared := func(scenario func(*site)) func(*testing.T) {
+		return func(t *testing.T) { s.skipIfListed(t); scenario(s.site(t, server)) }
+	}
+	own := func(scenario func(*site), opts ...testserver.Option) func(*testing.T) {
+		return func(t *testing.T) { s.skipIfListed(t); scenario(s.site(t, s.start(t, opts...))) }
+	}
+
+	// These two measure the whole process, so they run alone.
+	t.Run("OpensAndClosesLeakNothing", shared(opensAndClosesLeakNothing))
+	t.Run("IdleWhileUnreachable", shared(idleWhileUnreachable))
+	if !s.heavy {
+		t.Parallel()
+	}
+
 	t.Run("Driver", func(t *testing.T) {
-		datasourcetest.Run(t, func(t *testing.T) datasourcetest.Key { return s.site(t, server).key() })
+		datasourcetest.Run(t, func(t *testing.T) datasourcetest.Key {
+			at := s.site(t, server)
+			if s.prepare != nil {
+				s.prepare(at)
+			}
+			return at.key()
+		})
 	})
-	together(t, map[string]func(*testing.T){
+	tests := map[string]func(*testing.T){
 		"GovernsTraffic":        shared(governsTraffic),
 		"DownAtStart":           shared(downAtStart),
 		"FrozenConnection":      shared(frozenConnection),
@@ -63,10 +90,28 @@ func (s store) test(t *testing.T) {
 		"TwoNamespaces":         shared(twoNamespaces),
 		"LostReply":             shared(lostReply),
 		"TooLarge":              shared(tooLarge),
-		"RestartRestoreAndWipe": own(restartRestoreAndWipe),
-		"Credentials":           own(credentials, auth),
-		"MutualTLS":             own(mutualTLS, testserver.WithMutualTLS()),
-	})
+	}
+	for name, scenario := range s.ownTests {
+		tests[name] = shared(scenario)
+	}
+	if s.heavy {
+		tests["Credentials"] = shared(credentials)
+		together(t, tests)
+		t.Run("RestartRestoreAndWipe", shared(restartRestoreAndWipe))
+		server.Kill()
+		t.Run("MutualTLS", own(mutualTLS, testserver.WithMutualTLS()))
+		return
+	}
+	tests["RestartRestoreAndWipe"] = own(restartRestoreAndWipe)
+	tests["Credentials"] = own(credentials, auth)
+	tests["MutualTLS"] = own(mutualTLS, testserver.WithMutualTLS())
+	together(t, tests)
+}
+
+func (s store) skipIfListed(t *testing.T) {
+	if reason, listed := s.skip[path.Base(t.Name())]; listed {
+		t.Skip(reason)
+	}
 }
 
 // together runs subtests at once. They mostly wait, so t.Parallel's limit would waste minutes.
@@ -92,7 +137,7 @@ type site struct {
 
 func (s store) site(t *testing.T, server *testserver.Server) *site {
 	at := &site{
-		T: t, store: s, server: server, hosts: server.Addr, name: "rules-" + rand.Text(),
+		T: t, store: s, server: server, hosts: server.Addr, name: "rules-" + strings.ToLower(rand.Text()),
 		user: server.User, password: server.Password, params: url.Values{},
 	}
 	if server.Token != "" {
@@ -144,15 +189,30 @@ func (t *site) inNamespace(namespace string) *site {
 }
 
 func (t *site) url() string {
-	u := url.URL{Scheme: t.store.scheme, Host: t.hosts, Path: "/" + t.name, RawQuery: t.params.Encode()}
+	u := url.URL{Scheme: t.store.scheme, Host: t.hosts, Path: "/" + t.name}
+	params := maps.Clone(t.params)
+	if t.store.spell != nil {
+		t.store.spell(&u, params)
+	}
+	u.RawQuery = params.Encode()
 	if t.user != "" {
 		u.User = url.UserPassword(t.user, t.password)
 	}
-	return u.String()
+	return strings.ReplaceAll(u.String(), url.PathEscape("{kind}"), "{kind}")
+}
+
+// rename is for a store's spell function.
+func rename(params url.Values, from, to string) {
+	if params.Has(from) {
+		params.Set(to, params.Get(from))
+		params.Del(from)
+	}
 }
 
 func (t *site) key() datasourcetest.Key {
 	return datasourcetest.Key{
+		URL:       t.url(),
+		Polled:    t.store.polled,
 		Open:      func() (*datasource.Source, error) { return datasource.Open(t.Context(), t.url()) },
 		Put:       func(data []byte) error { return t.store.put(t.server, t.namespace, t.name, data) },
 		Delete:    func() error { return t.store.put(t.server, t.namespace, t.name, nil) },
@@ -183,7 +243,56 @@ func (t *site) open() *datasource.Source {
 
 func (t *site) bind(opts ...datasource.Option) (*datasourcetest.Follower, error) {
 	t.Helper()
-	return datasourcetest.Follow(t.T, t.open(), opts...)
+	return t.bindSource(t.open(), opts...)
+}
+
+func (t *site) bindSource(src *datasource.Source, opts ...datasource.Option) (*datasourcetest.Follower, error) {
+	t.Helper()
+	if t.store.polled {
+		opts = append(opts, datasource.WithPollInterval(quickPoll))
+	}
+	return datasourcetest.Follow(t.T, src, opts...)
+}
+
+// write stores Limit(n) through the driver or, if that is read-only, as an operator would.
+func (t *site) write(n int, ifRevision string) {
+	t.Helper()
+	if src := t.open(); src.Writable() {
+		_, err := src.Write(t.Context(), datasourcetest.Limit(n), ifRevision)
+		t.must(err)
+	} else {
+		t.publish(n)
+	}
+}
+
+// needsWrites skips a scenario if the driver is read-only, after checking that it says why.
+func (t *site) needsWrites() {
+	t.Helper()
+	if src := t.open(); !src.Writable() {
+		_, err := src.Write(t.Context(), datasourcetest.Limit(1), datasource.Absent)
+		if !errors.Is(err, datasource.ErrReadOnly) || strings.HasSuffix(err.Error(), datasource.ErrReadOnly.Error()) {
+			t.Fatalf("Write: %v, want ErrReadOnly and a reason", err)
+		}
+		t.Skip("the driver is read-only")
+	}
+}
+
+// wantError checks that err wraps target, if that is not nil, and mentions each text.
+func (t *site) wantError(err, target error, texts ...string) {
+	t.Helper()
+	if err == nil || target != nil && !errors.Is(err, target) {
+		t.Fatalf("got error %v, want %v with %q", err, target, texts)
+	}
+	for _, text := range texts {
+		if !strings.Contains(err.Error(), text) {
+			t.Errorf("the error does not mention %q: %v", text, err)
+		}
+	}
+}
+
+func (t *site) readError() error {
+	_, err := t.open().Read(t.Context())
+	return err
 }
 
 // follow publishes Limit(n), and returns a binding that has it in force.

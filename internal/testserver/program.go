@@ -136,15 +136,7 @@ func cacheRoot() (string, error) {
 // name. Failing that, it takes whichever version is on PATH.
 func fromConda(name, version string) func() (installation, error) {
 	return func() (installation, error) {
-		dir, err := cached(name+"-"+version, func(dir string) error {
-			for _, conda := range []string{"micromamba", "mamba", "conda"} {
-				if _, err := exec.LookPath(conda); err == nil {
-					return run("", conda, "create", "--quiet", "--yes", "--prefix", dir,
-						"--override-channels", "--channel", "conda-forge", name+"="+version)
-				}
-			}
-			return errors.New("there is no micromamba, mamba or conda to fetch it with")
-		})
+		dir, err := condaPrefix(name, version)
 		if err == nil {
 			return binaryAt(filepath.Join(dir, "bin", name))
 		}
@@ -153,6 +145,19 @@ func fromConda(name, version string) func() (installation, error) {
 		}
 		return installation{}, fmt.Errorf("%s is not on PATH, and %w", name, err)
 	}
+}
+
+// condaPrefix installs a conda-forge package, and returns the directory that holds it.
+func condaPrefix(name, version string) (string, error) {
+	return cached(name+"-"+version, func(dir string) error {
+		for _, conda := range []string{"micromamba", "mamba", "conda"} {
+			if _, err := exec.LookPath(conda); err == nil {
+				return run("", conda, "create", "--quiet", "--yes", "--prefix", dir,
+					"--override-channels", "--channel", "conda-forge", name+"="+version)
+			}
+		}
+		return errors.New("there is no micromamba, mamba or conda to fetch it with")
+	})
 }
 
 var versionNumber = regexp.MustCompile(`\d+\.\d+\.\d+`)
