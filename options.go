@@ -142,7 +142,7 @@ func (o Options) check() error {
 	switch {
 	case o.Redis != "" && o.App == "":
 		return &OptionError{"App", errors.New("sharing limits through Redis needs the service's name; set it, or SLUICE_APP")}
-	case o.RequireRules && len(o.Rules) == 0 && o.Baseline == nil:
+	case o.RequireRules && len(o.Rules) == 0:
 		return &OptionError{"Rules", errors.New("rules are required, and there is no source; set it, or SLUICE_RULES")}
 	}
 	if _, _, err := net.SplitHostPort(o.Admin); err != nil && o.Admin != "" {
@@ -156,8 +156,8 @@ func (o Options) check() error {
 	return nil
 }
 
-// joinedSources finds a URL after a comma, where it would become part of the key before it.
-var joinedSources = regexp.MustCompile(`^[^?]*,\w+://|,(?:nacos|etcd|consul|rediss?|k8s|zookeeper|apollo|file)://|,$`)
+// joinedSources finds a comma between sources, which would make them one key that does not exist.
+var joinedSources = regexp.MustCompile(`,\s*\w+://|\.(?:json|ya?ml),|,$`)
 
 // fromEnv sets a field from a variable, if the field is empty and the variable is not.
 func fromEnv[T comparable](field *T, name string, parse func(string) (T, error)) (err error) {

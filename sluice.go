@@ -91,6 +91,7 @@ func (g *Guard) start(ctx context.Context) error {
 	case len(sources) > 0:
 		err = g.bind(ctx, target, sources, baseline)
 	case baseline != nil:
+		g.options.Logger.Warn("there is no source of rules, so the baseline applies; set Options.Rules or SLUICE_RULES")
 		err = target.Load(baselineName, *baseline)
 	default:
 		g.options.Logger.Warn("there is no source of rules, so nothing is limited; set Options.Rules or SLUICE_RULES")

@@ -130,6 +130,7 @@ func TestWrongOptions(t *testing.T) {
 	}{
 		"App: sharing limits":                       {options: sluice.Options{Redis: "redis://127.0.0.1:1"}},
 		"Rules: rules are required":                 {env: "SLUICE_REQUIRE_RULES=true"},
+		"a comma joins two":                         {env: "SLUICE_RULES=a.json,b.json"},
 		"Rules: a comma joins":                      {env: "SLUICE_RULES=frozen://u:hunter2@a,b/k,frozen://c/k"},
 		"Rules: no driver for nacos://; add":        {options: sluice.Options{Rules: []string{"frozen://a/k", "nacos://u:hunter2@h/k"}}},
 		`SLUICE_FLEET_SIZE: "ten"`:                  {env: "SLUICE_FLEET_SIZE=ten"},
