@@ -300,11 +300,16 @@ func (c nested) read(d *decoder, v value, into reflect.Value) reading {
 	if !v.is('{') {
 		return wrongType
 	}
-	on, _ := d.boolean(d.rule.find(c.gate))
-	if extra := d.readPart(c.shape, v, into, c.gate != noKey && !on); extra != "" {
+	if extra := d.readPart(c.shape, v, into, !d.isOn(c.gate)); extra != "" {
 		d.keep(v[0].key, []byte(extra))
 	}
 	return exact
+}
+
+// isOn reports whether a key of the rule being read is true. noKey always is.
+func (d *decoder) isOn(k key) bool {
+	on, _ := d.boolean(d.rule.find(k))
+	return on || k == noKey
 }
 
 func (c nested) write(e *encoder, from reflect.Value) (string, error) {

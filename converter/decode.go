@@ -62,6 +62,12 @@ type ruleInHand struct {
 	golang bool
 }
 
+// saved returns a copy that stays valid while later rules are read.
+func (r ruleInHand) saved() ruleInHand {
+	r.members = slices.Clone(r.members)
+	return r
+}
+
 type listPlace struct {
 	kind  core.Kind
 	index int
@@ -180,7 +186,7 @@ func (d *decoder) readList(items []value, kind core.Kind) {
 		if d.outline != nil {
 			d.outline.add(f, d.rule.object)
 		}
-		if on, _ := d.boolean(d.rule.find(clusterMode.key)); on {
+		if d.isOn(clusterMode.key) {
 			d.noteClustered(listPlace{f.kind, list.Len() - 1})
 		}
 	}
@@ -216,11 +222,11 @@ func (d *decoder) readRule(f *format, v value, into reflect.Value) {
 	}
 	if d.warn != nil && !d.warnings.full() {
 		f.review(d, rule)
-		if on, _ := d.boolean(d.rule.find(clusterMode.key)); on && !f.java.inFamily.has(clusterMode.key) {
+		if d.isOn(clusterMode.key) && !f.java.inFamily.has(clusterMode.key) {
 			d.doubtKey(clusterMode.key, "is ignored, since this kind of rule can't be shared", "remove it")
 		}
 	}
-	if d.java != nil && !d.java.full() {
+	if d.java != nil && !d.java.misreads.full() {
 		d.compareRuleWithJava(f, rule)
 	}
 }
@@ -229,9 +235,7 @@ func (d *decoder) noteClustered(at listPlace) {
 	if d.clustered == nil {
 		d.clustered = map[listPlace]ruleInHand{}
 	}
-	rule := d.rule
-	rule.members = slices.Clone(rule.members)
-	d.clustered[at] = rule
+	d.clustered[at] = d.rule.saved()
 }
 
 // compareFlowIDs reports the one fault that no rule has on its own.

@@ -67,7 +67,7 @@ type encoder struct {
 	extras map[string][]extraMember // parsed
 
 	// patching gives rules that mean the same one text: it ignores the spellings and
-	// nulls in a rule's Extra, and a wait of 0 where nothing queues.
+	// nulls in a rule's Extra, and a zero in a field that has no effect.
 	patching bool
 }
 
@@ -173,7 +173,7 @@ func (e *encoder) field(s *shape, f *field, typed reflect.Value, spelling string
 		return f.spell(typed.Addr().Interface()), nil
 	case f.has(optional) && s.holdsDefault(f, typed):
 		return "", nil
-	case e.patching && f.to == maxWait.to && f.in(typed).IsZero() && !queues(typed.FieldByName(behavior.to).Interface()):
+	case e.patching && !f.isUsedIn(typed) && f.in(typed).IsZero():
 		return f.codec.write(e, f.in(s.defaults))
 	default:
 		return f.codec.write(e, f.in(typed))

@@ -42,7 +42,7 @@ func golangBehavior(reject, queue core.Behavior) field {
 var (
 	clusterMode   = declare("clusterMode", "ClusterMode", flag{}, ownDialect, "whether the limit is shared across instances")
 	clusterFields = []field{
-		declare("flowId", "FlowID", whole, optional, "names the shared counter; required in cluster mode"),
+		declare("flowId", "FlowID", whole, optional|javaLong, "names the shared counter; required in cluster mode"),
 		declare("thresholdType", "Global", numbered(choice(false, "for each instance"), choice(true, "in total")), 0,
 			"what the count stands for"),
 		declare("fallbackToLocalWhenFail", "PassWhenDown", flag{inverse: true}, explicit,
@@ -56,5 +56,3 @@ func clusterConfig(defaults core.ClusterConfig, more ...field) field {
 	config := relate(newShape(defaults, slices.Concat(clusterFields, more)...))
 	return declare("clusterConfig", "Cluster", nested{config, clusterMode.key}, optional|ownDialect, "how the limit is shared")
 }
-
-func queues(behavior any) bool { return behavior == core.Queue || behavior == core.WarmUpQueue }

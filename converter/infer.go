@@ -124,9 +124,8 @@ func (d *decoder) isIdle(s *shape, m value) bool {
 	if m.is('n') || f == nil {
 		return m.is('n')
 	}
-	if part, ok := f.codec.(nested); ok && part.gate != noKey {
-		on, _ := d.boolean(d.rule.find(part.gate))
-		return !on
+	if part, ok := f.codec.(nested); ok {
+		return !d.isOn(part.gate)
 	}
 	return d.isDefault(miss{s, f}, m)
 }

@@ -1,44 +1,102 @@
 package converter
 
 import (
+	"fmt"
+	"math"
 	"reflect"
-	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/sluice/sluice/core"
 )
 
-// CheckJava returns the reasons why Java Sentinel would not read a document as
-// Sluice does: none if it would. It judges by Spring Cloud Alibaba's reader, the
-// stricter of the usual two. The error is that of [Decode].
-func CheckJava(data []byte, opts ...Option) ([]Problem, error) {
-	d := decoder{java: new(javaNotes)}
+// A JavaReport says how Java Sentinel 1.8 would treat a document differently
+// from Sluice. It judges by Spring Cloud Alibaba's reader, the stricter of the
+// two that are in common use.
+type JavaReport struct {
+	// Misreads are where Java rejects the document, drops a rule or enforces another limit.
+	Misreads []Problem
+	// Differences are where Java reads a rule correctly, but gives some calls
+	// another verdict. Each is listed once, at the first rule that it concerns.
+	Differences []Problem
+}
+
+// CompareJava compares Java's reading of a document with Sluice's. The error is that of [Decode].
+func CompareJava(data []byte, opts ...Option) (JavaReport, error) {
+	d := decoder{java: &javaNotes{said: map[string]bool{}, first: map[resourceOfKind]int{}}}
 	if _, err := d.decode(data, opts); err != nil {
-		return nil, err
+		return JavaReport{}, err
 	}
-	return d.located(d.java.problems), nil
+	for _, last := range d.java.atEnd {
+		last()
+	}
+	return JavaReport{d.located(d.java.misreads), d.located(d.java.differences)}, nil
+}
+
+// CheckJava returns the reasons why Java Sentinel would not read a document as
+// Sluice does: none if it would. They are the Misreads of [CompareJava].
+func CheckJava(data []byte, opts ...Option) ([]Problem, error) {
+	report, err := CompareJava(data, opts...)
+	return report.Misreads, err
 }
 
 type javaNotes struct {
-	problems
-	said map[string]bool // of what is said once for a whole document
+	misreads, differences problems
+
+	said  map[string]bool        // the messages that a document gets only once
+	first map[resourceOfKind]int // the index of the first rule on each resource
+	atEnd []func()               // comparisons that need all the rules
 }
 
-const mendByFormatting = `"sluice fmt" writes it as Java reads it`
+type resourceOfKind struct {
+	kind     core.Kind
+	resource string
+}
+
+const keepFromJava = "keep the rule in a document that Java does not read"
 
 func (d *decoder) noteJava(at place, message, mend string) {
-	d.report(&d.java.problems, at, message, mend)
+	d.report(&d.java.misreads, at, message, mend)
 }
 
-// noteJavaOnce is for a habit of the whole document, which formatting mends.
+// noteJavaField notes a typed field, by its path as in core.Fault.
+func (d *decoder) noteJavaField(path, message, mend string) {
+	d.noteJava(d.locate(path, 0).place, message, mend)
+}
+
+// noteJavaOnce is for a habit of the whole document, which formatting fixes.
 func (d *decoder) noteJavaOnce(at place, message string) {
-	if d.java.said == nil {
-		d.java.said = map[string]bool{}
-	}
 	if !d.java.said[message] {
 		d.java.said[message] = true
-		d.noteJava(at, message, mendByFormatting)
+		d.noteJava(at, message, `"sluice fmt" writes it as Java reads it`)
 	}
+}
+
+func (d *decoder) noteDifference(path, message string) {
+	if !d.java.said[message] {
+		d.java.said[message] = true
+		d.report(&d.java.differences, d.locate(path, 0).place, message, "")
+	}
+}
+
+// afterAllRules puts off a comparison of the rule being read.
+func (d *decoder) afterAllRules(compare func()) {
+	rule := d.rule.saved()
+	d.java.atEnd = append(d.java.atEnd, func() {
+		d.rule = rule
+		compare()
+	})
+}
+
+// earlierRule returns the first rule on a resource, unless that is the last of the list.
+func earlierRule[R core.Rule](d *decoder, list []R, resource string) *R {
+	at := resourceOfKind{list[0].Kind(), resource}
+	if i, ok := d.java.first[at]; ok {
+		return &list[i]
+	}
+	d.java.first[at] = len(list) - 1
+	return nil
 }
 
 func (d *decoder) compareDocumentWithJava(top value, bundle bool) {
@@ -56,35 +114,43 @@ func (d *decoder) compareDocumentWithJava(top value, bundle bool) {
 
 func (d *decoder) compareRuleWithJava(f *format, rule typedRule) {
 	o := &d.rule.object
-	if d.rule.golang {
+	switch {
+	case f.notInJava:
+		if d.rule.number == 1 {
+			d.noteJava(d.at(o.value), "Java has no "+string(f.kind)+" rules", "keep them in a document that Java does not read")
+		}
+		return
+	case d.rule.golang:
 		d.noteJavaOnce(d.at(o.value), "Java finds no threshold in sentinel-golang's dialect, so it refuses every call or ignores the rule")
 		if m := o.find(mode.key); m != nil {
-			d.compareForeignField(rule, o, o.shape.field(mode.key), m)
+			d.compareMode(o, m)
 		}
 		return
 	}
 	if wrapped := o.value.member(entityKey); wrapped != nil && d.hidesFields(o, wrapped) {
 		d.noteJavaOnce(d.at(wrapped), `Java does not look under "rule", so it drops or misreads the rule`)
 	}
-	d.compareObjectWithJava(rule, o)
-	f.compareJava(d, rule)
-
-	switch r := rule.(type) {
-	case *core.AuthorityRule:
-		if slices.ContainsFunc(strings.Split(r.LimitApp, ","), padded) {
-			d.noteJava(d.locate("LimitApp", 0).place, "Java takes the spaces as part of the callers' names", "remove them")
-		}
-	case *core.GatewayFlowRule:
-		if r.Param.Match == core.MatchPrefix && r.Param.Pattern != "" {
-			d.noteJava(d.locate("Param.Match", 0).place, "Java has no prefix match here, and limits every value", "use a regex")
-		}
-	case *core.APIGroup:
-		for i, path := range r.Paths {
-			if path.Match == core.MatchPrefix && !hasWildcard(path.Pattern) && !d.java.full() {
-				d.noteJava(d.locate("Paths.Pattern", i).place, "in Java a prefix without a wildcard matches nothing", `end it with "/**"`)
-			}
-		}
+	if id := o.value.member(idKey); id != nil && d.name(id) == "id" && f.javaHasID && !d.isJavaID(id) {
+		d.noteJava(d.at(id), `Java rejects the whole document, since "id" is not a whole number`, `use a number, or call the key "name"`)
 	}
+	if d.isOn(regex.key) && o.shape.field(regex.key) != nil {
+		d.compareRegex("Resource", 0, d.resourceName())
+	}
+	d.compareObjectWithJava(o)
+	f.compareJava(d, rule)
+}
+
+// isJavaID reports whether Jackson reads a value as a Long, or as null.
+func (d *decoder) isJavaID(v value) bool {
+	text := strings.TrimSpace(d.string(v))
+	if _, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return true
+	}
+	if v.is('"') {
+		return text == "" || text == "null"
+	}
+	n, ok := d.number(v)
+	return ok && math.Abs(n) < 1<<63
 }
 
 // hidesFields reports whether an entity has a field only under "rule", with a
@@ -102,85 +168,95 @@ func (d *decoder) hidesFields(o *object, wrapped value) bool {
 	return false
 }
 
-func (d *decoder) compareObjectWithJava(rule typedRule, o *object) {
+func (d *decoder) compareObjectWithJava(o *object) {
 	for _, m := range o.members {
 		f := o.shape.field(m[0].key)
 		switch {
 		case f == nil:
 		case m.is('n'):
-			if !f.has(foreign) && d.changesAtZero(rule, o, f) {
+			if !f.has(foreign) && !o.idle && d.name(m) == f.name && changesAtZero(o, f) {
 				d.noteJava(d.at(m), "Java reads null in "+quote(f.name)+" as 0 or false", "remove the key")
 			}
 		case f.has(foreign):
-			d.compareForeignField(rule, o, f, m)
-		case d.name(m) != f.name && !d.isDefault(miss{o.shape, f}, m):
-			d.noteJavaOnce(d.at(m), "Java ignores "+quote(d.name(m))+", since it knows only "+quote(f.name))
+			d.compareForeignField(o, f, m)
+		case d.name(m) != f.name:
+			if !o.idle && !d.isDefault(miss{o.shape, f}, m) {
+				d.noteJavaOnce(d.at(m), "Java ignores "+quote(d.name(m))+", since it knows only "+quote(f.name))
+			}
 		default:
-			d.comparePartsWithJava(rule, f, m, f.in(o.into))
+			d.compareValueWithJava(f, m, f.in(o.into))
 		}
 	}
 }
 
-func (d *decoder) comparePartsWithJava(rule typedRule, f *field, m value, into reflect.Value) {
-	compare := func(s *shape, v value, into reflect.Value) {
-		d.compareObjectWithJava(rule, &object{members: v.collect(), value: v, shape: s, into: into})
+// changesAtZero reports whether a rule would act otherwise, or be invalid, if a
+// field were 0 or false and not at its default. That is what Java makes of null.
+func changesAtZero(o *object, f *field) bool {
+	switch f.codec.(type) {
+	case text, scalar, nested, list:
+		return false
 	}
-	switch c := f.codec.(type) {
+	byDefault, _ := f.codec.write(nil, f.in(o.shape.defaults))
+	return byDefault != "0" && byDefault != "false" && f.isUsedIn(o.into)
+}
+
+func (d *decoder) compareValueWithJava(f *field, m value, into reflect.Value) {
+	codec := f.codec
+	if c, ok := codec.(limit); ok {
+		codec = c.codec
+	}
+	switch c := codec.(type) {
 	case nested:
-		compare(c.shape, m, into)
+		d.compareObjectWithJava(&object{members: m.collect(), value: m, shape: c.shape, into: into, idle: !d.isOn(c.gate)})
 	case list:
 		for i, item := range c.items(m) {
-			compare(c.shape, item, into.Index(i))
+			d.compareObjectWithJava(&object{members: item.collect(), value: item, shape: c.shape, into: into.Index(i)})
+		}
+	case integer, codes:
+		n, _ := d.integer(m)
+		if _, err := strconv.ParseInt(strings.TrimSpace(d.string(m)), 10, 64); err != nil && m.is('"') {
+			d.noteJavaOnce(d.at(m), "Java rejects the whole document, since a whole number in quotes has a point or an exponent")
+		} else if n != int64(int32(n)) && !f.has(javaLong) {
+			d.noteJava(d.at(m), "Java rejects the whole document, since "+quote(f.name)+" takes over 32 bits", "use at most 2147483647")
 		}
 	}
 }
 
-func (d *decoder) compareForeignField(rule typedRule, o *object, f *field, m value) {
-	ignored := "Java ignores " + quote(d.name(m))
-	switch r, _ := rule.(*core.GatewayFlowRule); {
+func (d *decoder) compareMode(o *object, m value) {
+	if !o.shape.holdsDefault(o.shape.field(mode.key), o.into) {
+		d.noteJava(d.at(m), "Java ignores "+quote(d.name(m))+": "+d.show(m)+", and enforces the rule", keepFromJava)
+	}
+}
+
+// compareForeignField notes a key that Java ignores, unless that changes nothing.
+// It leaves to each kind the keys that stand in for one of Java's.
+func (d *decoder) compareForeignField(o *object, f *field, m value) {
+	_, isPart := f.codec.(nested)
+	switch ignored := "Java ignores " + quote(d.name(m)); {
 	case f.key == mode.key:
-		if !o.shape.holdsDefault(f, o.into) {
-			d.noteJava(d.at(m), ignored+": "+d.show(m)+", and enforces the rule", "keep the rule in a document that Java does not read")
-		}
-	case r != nil:
-		if r.Interval != gatewayDefaults.Interval {
-			d.noteJavaOnce(d.at(m), `Java ignores "interval" and "intervalUnit", and uses 1 second`)
-		}
-	case f.key == allowZeroWait.key:
-		if f.spell(rule) != "" {
-			d.noteJava(d.at(m), "Java drops a queueing rule whose wait is 0", `set "maxQueueingTimeMs" to 1`)
-		}
-	case f.key == retryTimeout.key:
-		if ms, _ := d.integer(m); ms > 0 {
-			if s, _ := d.integer(o.find(timeWindow.key)); ms != 1000*s {
-				d.noteJava(d.at(m), ignored+`, and stays open for "timeWindow"`, "remove the key")
-			}
-		}
-	case o.shape.holdsDefault(f, o.into):
-	case f.key == avgLoad.key:
-		d.noteJavaOnce(d.at(m), ignored)
-	default:
-		d.noteJava(d.at(m), ignored, "remove the key, or keep the rule in a document that Java does not read")
+		d.compareMode(o, m)
+	case isPart, o.shape.holdsDefault(f, o.into):
+	case f.has(optional):
+		d.noteJava(d.at(m), ignored, "remove the key, or "+keepFromJava)
 	}
 }
 
-// changesAtZero reports whether the rule would act otherwise, or be invalid, if
-// a field were 0 or false. That is what Java makes of null.
-func (d *decoder) changesAtZero(rule typedRule, o *object, f *field) bool {
-	if f.index == nil {
-		return false
+// compareBucket looks at what hot-parameter and gateway rules have in common.
+func (d *decoder) compareBucket(count float64, period time.Duration, behavior core.Behavior) {
+	if count > 0 && count < 1 {
+		d.noteJavaField("Count", "Java takes a count below 1 as 0, and refuses every call", "use a whole count, over a longer period")
+	} else if behavior == core.Queue {
+		d.comparePace("Count", 0, math.Floor(count), period)
 	}
-	zero := "0"
-	switch f.codec.(type) {
-	case text, nested, list:
-		return false
-	case flag:
-		zero = "false"
-	}
-	into, meaning := f.in(o.into), rule.String()
-	was := reflect.ValueOf(into.Interface())
-	defer into.Set(was)
-	var literal decoder
-	f.codec.read(&literal, literal.scan([]byte(zero)), into)
-	return !into.Equal(was) && (rule.String() != meaning || len(rule.Faults()) > 0)
 }
+
+// comparePace notes a queue whose gap between calls Java rounds down by over 2%.
+func (d *decoder) comparePace(path string, item int, count float64, period time.Duration) {
+	if gap := 1000 * period.Seconds() / count; count > 0 && math.Round(gap) < 0.98*gap {
+		d.noteJava(d.locate(path, item).place,
+			fmt.Sprintf("Java rounds the %.3g ms between queued calls to %g ms, so it admits more", gap, math.Round(gap)),
+			"use a count that leaves a whole number of milliseconds")
+	}
+}
+
+const spendsWhenRefused = "in Java, a call that one rule refuses still spends the resource's other limits, which it checks in no fixed order"

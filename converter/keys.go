@@ -57,8 +57,9 @@ func (k key) marks() core.Kind {
 
 // Keys that are no rule's fields.
 var (
-	entityKey = declareKey("rule")  // under which a dashboard's entity holds the rule
-	refKey    = declareKey("$ref")  // fastjson's link to an object that it wrote before
+	entityKey = declareKey("rule") // under which a dashboard's entity holds the rule
+	refKey    = declareKey("$ref") // fastjson's link to an object that it wrote before
+	idKey     = declareKey("id")
 	groupKey  = declareKey("items") // a nested group of path patterns
 
 	bookkeeping = declareKeys("id", "app", "ip", "port", "gmtCreate", "gmtModified")

@@ -15,7 +15,7 @@ var authorityFormat = newFormat(kindOf[core.AuthorityRule]{
 		mode,
 	).then(finishAuthority)},
 	claims: (*decoder).listsCallers,
-	review: (*decoder).reviewAuthority,
+	review: (*decoder).reviewAuthority, compareJava: (*decoder).compareAuthority, javaHasID: true,
 })
 
 // limitKeys are those that show a rule to be a limit, not a list of callers.
@@ -61,4 +61,17 @@ func (d *decoder) listsCallers(item value) (named bool) {
 		}
 	}
 	return named
+}
+
+func (d *decoder) compareAuthority(r *core.AuthorityRule) {
+	if slices.ContainsFunc(strings.Split(r.LimitApp, ","), padded) {
+		d.noteJavaField("LimitApp", "Java takes the spaces as part of the callers' names", "remove them")
+	}
+	first := earlierRule(d, d.rules.Authority, r.Resource)
+	if first != nil && (first.LimitApp != r.LimitApp || first.Deny != r.Deny || first.Regex != r.Regex) {
+		d.noteJavaField("Resource", "Java ignores all but the first authority rule of a resource", "join the rules into one")
+	}
+	if !r.Deny {
+		d.noteDifference("LimitApp", "in Java an allow list also admits calls that name no caller")
+	}
 }

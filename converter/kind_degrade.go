@@ -38,7 +38,8 @@ var (
 		declare(grade.name, "Grade", triggers, ownDialect, "what is measured"),
 		declare(count.name, "Count", number{}, count.traits,
 			"by grade, the milliseconds above which a call is slow, the error ratio, or the number of errors"),
-		declare("slowRatioThreshold", "SlowRatioThreshold", number{}, marker|ownDialect, "the share of slow calls above which the breaker opens"),
+		usedIf(declare("slowRatioThreshold", "SlowRatioThreshold", number{}, marker|ownDialect,
+			"the share of slow calls above which the breaker opens"), func(r *core.DegradeRule) bool { return r.Grade == core.SlowRatio }),
 		timeWindow, retryTimeout, minRequests, statInterval, opensAtThreshold,
 	}, degradeShared)...).then(finishJavaDegrade)
 
@@ -53,7 +54,7 @@ var (
 			}
 			return javaDegrade
 		},
-		review: (*decoder).reviewDegrade,
+		review: (*decoder).reviewDegrade, compareJava: (*decoder).compareDegrade, javaHasID: true,
 	})
 )
 
@@ -132,5 +133,18 @@ func (d *decoder) reviewDegrade(r *core.DegradeRule) {
 	}
 	if r.OpenFor >= 1000*time.Second && r.OpenFor%(500*time.Second) == 0 && r.OpenFor%time.Hour != 0 && !has(retryTimeout.key) {
 		d.doubtField("OpenFor", fmt.Sprintf("is in seconds, so the breaker stays open for %v", r.OpenFor), "divide milliseconds by 1000")
+	}
+}
+
+func (d *decoder) compareDegrade(r *core.DegradeRule) {
+	if s, _ := d.integer(d.rule.find(timeWindow.key)); r.OpenFor != time.Duration(s)*time.Second && d.rule.find(retryTimeout.key) != nil {
+		d.noteJava(d.at(d.rule.find(retryTimeout.key)), `Java ignores "retryTimeoutMs", and stays open for "timeWindow"`, "remove the key")
+	}
+	if r.Grade == core.ErrorRatio && r.Count == 1 {
+		d.noteJavaField("Count", "Java never opens a breaker whose error ratio is 1", "use 0.99")
+	}
+	same := fmt.Sprint(r.Resource, "\x00", r.LimitApp, r.Regex, r.Grade, r.Count, r.SlowRatioThreshold, r.OpenFor, r.MinRequests, r.StatInterval)
+	if earlierRule(d, d.rules.Degrade, same) != nil {
+		d.noteJava(d.at(d.rule.value), "in Java, a breaker that is listed twice never closes again after the next edit", "remove one")
 	}
 }

@@ -34,13 +34,13 @@ var (
 
 	javaFlow = newShape(flowDefaults, slices.Concat([]field{
 		resource, regex, limitApp, grade, count, flowStrategy, refResource,
-		behavior, warmUpPeriod, maxWait, allowZeroWait, clusterMode,
+		behavior, usedIf(warmUpPeriod, warmsUp), usedIf(maxWait, queues), allowZeroWait, clusterMode,
 		clusterConfig(flowDefaults.Cluster,
 			declare("strategy", "", selector("normal"), 0, "for Java's token server"),
-			declare("resourceTimeout", "ResourceTimeout", millis, zeroIsUnset, "for Java's token server"),
+			declare("resourceTimeout", "ResourceTimeout", millis, zeroIsUnset|javaLong, "for Java's token server"),
 			declare("resourceTimeoutStrategy", "ResourceTimeoutStrategy", whole, 0, "for Java's token server"),
 			declare("acquireRefuseStrategy", "AcquireRefuseStrategy", whole, 0, "for Java's token server"),
-			declare("clientOfflineTime", "ClientOfflineTime", millis, zeroIsUnset, "for Java's token server"),
+			declare("clientOfflineTime", "ClientOfflineTime", millis, zeroIsUnset|javaLong, "for Java's token server"),
 		),
 	}, memoryFields, flowExtensions)...).then(finishJavaFlow)
 
@@ -55,21 +55,21 @@ var (
 
 	flowFormat = newFormat(kindOf[core.FlowRule]{
 		shapes: []*shape{javaFlow}, golang: append(golangFlow, isolation), choose: chooseFlow,
-		review: (*decoder).reviewFlow,
+		review: (*decoder).reviewFlow, compareJava: (*decoder).compareFlow, javaHasID: true,
 	})
 )
 
 func withGrade(r core.FlowRule, grade core.Measure) core.FlowRule { r.Grade = grade; return r }
 
 func golangFlowShape(strategy int) *shape {
-	const warmsUp, byMemory = 1, 2
+	const warmUp, byMemory = 1, 2
 	defaults := flowDefaults
 	defaults.WarmUpPeriod, defaults.MaxQueueingTime = 0, 0
 	fields := []field{
 		resource, regex, threshold, tokenStrategy, refResource, maxWait,
 		declare("relationStrategy", "Strategy", relations[:2], marker|ownDialect, flowStrategy.about),
 	}
-	if strategy == warmsUp {
+	if strategy == warmUp {
 		defaults.Behavior = core.WarmUp
 		fields = append(fields, golangBehavior(core.WarmUp, core.WarmUpQueue), warmUpPeriod.with(required))
 	} else {
@@ -122,8 +122,16 @@ func finishIsolation(d *decoder, o *object) {
 	}
 }
 
+func warmsUp(r *core.FlowRule) bool {
+	return r.Grade == core.Rate && (r.Behavior == core.WarmUp || r.Behavior == core.WarmUpQueue)
+}
+
+func queues(r *core.FlowRule) bool {
+	return r.Grade == core.Rate && (r.Behavior == core.Queue || r.Behavior == core.WarmUpQueue)
+}
+
 func pacesWithoutWaiting(r *core.FlowRule) bool {
-	return r.MaxQueueingTime == 0 && r.Grade == core.Rate && queues(r.Behavior)
+	return r.MaxQueueingTime == 0 && queues(r)
 }
 
 func spellZeroWait(rule any) string {
@@ -135,10 +143,10 @@ func spellZeroWait(rule any) string {
 
 func (d *decoder) reviewFlow(r *core.FlowRule) {
 	d.reviewResource(r.Resource, r.Regex)
-	d.reviewLimit(r.Count, r.Grade, r.Behavior, r.ClusterMode)
+	d.reviewLimit(r.Count, r.Grade, r.Behavior)
 	if strings.IndexByte(r.LimitApp, ',') >= 0 {
 		d.doubtField("LimitApp", "is one caller's name in a flow rule, not a list", "write a rule for each caller")
-	} else if r.LimitApp != core.AllCallers && r.LimitApp != core.OtherCallers {
+	} else if namesCaller(*r) {
 		if plain := strings.ToLower(strings.TrimSpace(r.LimitApp)); plain == core.AllCallers || plain == core.OtherCallers {
 			d.doubtField("LimitApp", "names a caller, so other calls are not limited", "did you mean "+quote(plain)+"?")
 		} else {
@@ -159,8 +167,44 @@ func (d *decoder) reviewFlow(r *core.FlowRule) {
 	}
 	if r.ClusterMode {
 		d.reviewShared("Behavior", r.Behavior != core.Reject)
-		d.reviewShared("LimitApp", r.LimitApp != core.AllCallers)
-		d.reviewShared("Strategy", r.Strategy != core.Direct)
+		d.reviewShared("Strategy", r.Strategy == core.Related)
 		d.reviewShared("Memory.LowUsageCount", r.Memory != core.MemoryLimit{})
 	}
+}
+
+func (d *decoder) compareFlow(r *core.FlowRule) {
+	switch fraction := r.Grade == core.Rate && r.Count > 0 && r.Count < 1; {
+	case pacesWithoutWaiting(r):
+		d.noteJavaField("MaxQueueingTime", "Java drops a queueing rule whose wait is 0", `set "maxQueueingTimeMs" to 1`)
+	case fraction && r.Behavior == core.Queue && r.Count < 0.5:
+		d.noteJavaField("Count", "Java rejects the whole document, since a queue has a count below 0.5", keepFromJava)
+	case fraction && !queues(r):
+		d.noteJavaField("Count", "Java refuses every call under a count below 1", keepFromJava)
+	case warmsUp(r) && queues(r) && r.Count == 0:
+		d.noteJavaField("Count", "Java admits every call when a count of 0 warms up and queues", `set "controlBehavior" to 0`)
+	case warmsUp(r) && r.Count > 0 && r.Count < 3:
+		d.noteJavaField("Count", "Java starts a warm-up with a count below 3 at under one call a second, and may stay there",
+			"raise the count, or do not warm up")
+	case warmsUp(r) && queues(r):
+		d.comparePace("Count", 0, r.Count, time.Second)
+	}
+
+	if r.ClusterMode && (r.LimitApp != core.AllCallers || r.Strategy != core.Direct) {
+		d.noteDifference("ClusterMode", `Java counts every call against a shared limit, whatever "limitApp" and "strategy" say`)
+	}
+	if first := earlierRule(d, d.rules.Flow, r.Resource); first != nil && (queues(first) || queues(r)) {
+		d.noteDifference("Resource", "beside a queue, Java does not check the resource's other limits again after the wait, and a refused call keeps its place")
+	}
+	if r.Regex && r.LimitApp == core.OtherCallers && !d.java.said[core.OtherCallers] {
+		d.java.said[core.OtherCallers] = true
+		d.afterAllRules(func() {
+			if slices.ContainsFunc(d.rules.Flow, namesCaller) {
+				d.noteDifference("LimitApp", `in Java, a regex rule for "other" may also limit callers that have a rule of their own`)
+			}
+		})
+	}
+}
+
+func namesCaller(r core.FlowRule) bool {
+	return r.LimitApp != core.AllCallers && r.LimitApp != core.OtherCallers
 }

@@ -1,7 +1,10 @@
 package converter
 
 import (
+	"cmp"
+	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/core"
@@ -24,7 +27,7 @@ var (
 		pattern.with(optional), matchStrategy,
 	))
 
-	intervalSec  = declare("intervalSec", "Interval", seconds, marker, duration.about)
+	intervalSec  = declare("intervalSec", "Interval", seconds, marker|javaLong, duration.about)
 	intervalUnit = declare("intervalUnit", "", selector("seconds", "minutes", "hours", "days"), foreign|marker, "the dashboard's unit of interval")
 	intervals    = []time.Duration{time.Second, time.Minute, time.Hour, 24 * time.Hour}
 
@@ -42,7 +45,7 @@ var (
 			}
 			return d.variant(intervalUnit.key, entityGateway)
 		},
-		review: (*decoder).reviewGateway,
+		review: (*decoder).reviewGateway, compareJava: (*decoder).compareGateway,
 	})
 )
 
@@ -56,7 +59,8 @@ func gatewayShape(interval time.Duration, intervalFields ...field) *shape {
 	}, intervalFields, []field{
 		declare("burst", "Burst", whole, marker, "requests allowed above the limit in a burst"),
 		behavior,
-		declare("maxQueueingTimeoutMs", maxWait.to, millis, marker, maxWait.about),
+		usedIf(declare("maxQueueingTimeoutMs", maxWait.to, millis, marker, maxWait.about),
+			func(r *core.GatewayFlowRule) bool { return r.Behavior == core.Queue }),
 		declare("paramItem", "Param", nested{shape: gatewayParam}, optional|marker, "limits each value of a part of the request apart"),
 		clusterMode.with(extension | lenient), clusterConfig(gatewayDefaults.Cluster).with(foreign | lenient), mode,
 	})...)
@@ -64,12 +68,14 @@ func gatewayShape(interval time.Duration, intervalFields ...field) *shape {
 
 func (d *decoder) reviewGateway(r *core.GatewayFlowRule) {
 	d.reviewName("Resource", r.Resource)
-	d.reviewLimit(r.Count, r.Grade, r.Behavior, false)
+	d.reviewLimit(r.Count, r.Grade, r.Behavior)
 	d.reviewUnusedCallers()
-	if r.Grade == core.Rate {
+	if r.Grade == core.Rate && r.ClusterMode {
+		d.reviewShared("Behavior", r.Behavior != core.Reject)
+	} else if r.Grade == core.Rate {
 		d.reviewBucket(r.Count, r.Behavior, r.Burst, r.MaxQueueingTime)
 	}
-	if on, _ := d.boolean(d.rule.find(regex.key)); on {
+	if d.isOn(regex.key) {
 		d.doubtKey(regex.key, "is ignored in a gateway rule", "use a flow rule, or an API group")
 	}
 	if r.Behavior == core.Queue {
@@ -84,4 +90,43 @@ func (d *decoder) reviewGateway(r *core.GatewayFlowRule) {
 	if r.Param.Part == core.ClientIP && r.Param.Field != "" {
 		d.doubtField("Param.Field", "is ignored while the rule limits by client IP", `set "parseStrategy" to 2, 3 or 4`)
 	}
+}
+
+func (d *decoder) compareGateway(r *core.GatewayFlowRule) {
+	if r.Interval != gatewayDefaults.Interval && d.rule.shape != javaGateway {
+		d.noteJavaOnce(d.locate("Interval", 0).place, `Java ignores "interval" and "intervalUnit", and uses 1 second`)
+	}
+	if r.Grade == core.Rate {
+		d.compareBucket(r.Count, r.Interval, r.Behavior)
+	}
+	if earlierRule(d, d.rules.GatewayFlow, r.Resource) != nil {
+		d.noteDifference("Resource", spendsWhenRefused)
+	}
+	if r.Param.Part == core.WholeRequest {
+		return
+	}
+	if first := earlierRule(d, d.rules.GatewayFlow, "paramItem\x00"+r.Resource); first != nil && first.IsGroup != r.IsGroup {
+		d.noteJavaField("IsGroup", `Java skips all gateway rules of a resource whose rules disagree on "resourceMode"`, "give them the same one")
+	}
+	switch ip, _ := netip.ParseAddr(r.Param.Pattern); {
+	case r.Param.Pattern == "":
+	case r.Param.Match == core.MatchPrefix:
+		d.noteJavaField("Param.Match", "Java has no prefix match here, and limits every value", "use a regex")
+	case r.Param.Match == core.MatchRegex:
+		d.compareRegex("Param.Pattern", 0, r.Param.Pattern)
+	case r.Param.Part == core.ClientIP && r.Param.Match == core.MatchEqual && ip.Is6() && r.Param.Pattern != javaAddress(ip):
+		d.noteJavaField("Param.Pattern", "Java compares addresses as text, so this one never matches", "write "+quote(javaAddress(ip)))
+	}
+}
+
+// javaAddress spells an IPv6 address as Java does: all eight groups, with no leading zeros.
+func javaAddress(ip netip.Addr) string {
+	if ip.Is4In6() {
+		return ip.Unmap().String()
+	}
+	groups := strings.Split(ip.StringExpanded(), ":")
+	for i, group := range groups {
+		groups[i] = cmp.Or(strings.TrimLeft(group, "0"), "0")
+	}
+	return strings.Join(groups, ":")
 }

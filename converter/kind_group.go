@@ -16,7 +16,7 @@ var (
 
 	apiGroupFormat = newFormat(kindOf[core.APIGroup]{
 		shapes: []*shape{newShape(core.APIGroup{}, apiName, predicates, mode)},
-		review: (*decoder).reviewGroup,
+		review: (*decoder).reviewGroup, compareJava: (*decoder).compareGroup,
 	})
 )
 
@@ -46,3 +46,15 @@ func (d *decoder) reviewGroup(r *core.APIGroup) {
 }
 
 func hasWildcard(pattern string) bool { return strings.ContainsAny(pattern, "*?{") }
+
+func (d *decoder) compareGroup(r *core.APIGroup) {
+	for i, path := range r.Paths {
+		switch {
+		case d.java.misreads.full():
+		case path.Match == core.MatchRegex:
+			d.compareRegex("Paths.Pattern", i, path.Pattern)
+		case path.Match == core.MatchPrefix && !hasWildcard(path.Pattern):
+			d.noteJava(d.locate("Paths.Pattern", i).place, "in Java a prefix without a wildcard matches nothing", `end it with "/**"`)
+		}
+	}
+}

@@ -16,7 +16,7 @@ var (
 	paramDefaults = core.ParamFlowRule{}.WithDefaults()
 
 	paramIdx    = declare("paramIdx", "ParamIdx", whole, required|marker|ownDialect, "the argument's position, from 0; -1 is the last")
-	duration    = declare("durationInSec", "Duration", seconds, marker, "the seconds that the limit applies to")
+	duration    = declare("durationInSec", "Duration", seconds, marker|javaLong, "the seconds that the limit applies to")
 	paramShared = []field{
 		declare("burstCount", "Burst", whole, marker, "calls allowed above the limit in a burst"),
 		maxWait,
@@ -43,7 +43,7 @@ var (
 			}
 			return javaParam
 		},
-		review: (*decoder).reviewParam,
+		review: (*decoder).reviewParam, compareJava: (*decoder).compareParam, javaHasID: true,
 	})
 )
 
@@ -173,16 +173,11 @@ func quoteJSON(s string) string {
 
 func (d *decoder) reviewParam(r *core.ParamFlowRule) {
 	d.reviewResource(r.Resource, r.Regex)
-	d.reviewLimit(r.Count, r.Grade, r.Behavior, r.ClusterMode)
+	d.reviewLimit(r.Count, r.Grade, r.Behavior)
 	d.reviewUnusedCallers()
 	switch {
 	case r.Grade == core.Rate && r.ClusterMode:
 		d.reviewShared("Behavior", r.Behavior != core.Reject)
-		d.reviewShared("Burst", r.Burst > 0)
-		if r.Duration != time.Second {
-			d.doubtField("Duration", "has no effect on a shared limit, whose count is for each second",
-				`give the count for a second, and the period as "windowIntervalMs"`)
-		}
 	case r.Grade == core.Rate:
 		d.reviewBucket(r.Count, r.Behavior, r.Burst, r.MaxQueueingTime)
 	case d.rule.golang && d.rule.find(metricType.key) == nil:
@@ -197,5 +192,34 @@ func (d *decoder) reviewParam(r *core.ParamFlowRule) {
 			d.doubtItem("Exceptions.Count", i, "replaces an earlier limit for "+quote(e.Value.String()), "keep one")
 		}
 		seen[e.Value] = true
+	}
+}
+
+func (d *decoder) compareParam(r *core.ParamFlowRule) {
+	if r.Grade == core.Rate && !r.ClusterMode {
+		d.compareBucket(r.Count, r.Duration, r.Behavior)
+	}
+	for i, e := range r.Exceptions {
+		if r.Grade == core.Rate && r.Behavior == core.Queue {
+			d.comparePace("Exceptions.Count", i, float64(e.Count), r.Duration)
+		}
+		if e.Value.Kind() == core.IntValue || e.Value.Kind() == core.RealValue || strings.Contains(e.Extra, `"classType":"char"`) {
+			d.noteDifference("Exceptions", `in Java an exception applies only to an argument of exactly its "classType": "long" misses an int`)
+		}
+	}
+	if r.ParamIdx < 0 {
+		d.noteDifference("ParamIdx", "Java turns a negative position into a fixed one at the first call, which is wrong for calls with more or fewer arguments")
+	}
+	if earlierRule(d, d.rules.ParamFlow, r.Resource) != nil {
+		d.noteDifference("Resource", spendsWhenRefused)
+	}
+	if !r.ClusterMode {
+		return
+	}
+	if fallback := d.locate("Cluster.PassWhenDown", 0); fallback.member == nil {
+		d.noteDifference("Cluster", `while its token server is unreachable Java admits every call, unless "fallbackToLocalWhenFail" is written out`)
+	}
+	if r.Grade == core.Rate && (r.Duration != time.Second || r.Burst > 0) {
+		d.noteDifference("ClusterMode", `Java's own token server ignores "durationInSec" and "burstCount", and admits the count each second`)
 	}
 }

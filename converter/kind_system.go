@@ -11,8 +11,8 @@ var (
 	// systemLimits is in the order of sentinel-golang's metricType.
 	systemLimits = []field{
 		declare("highestSystemLoad", "Load", limit{number{}}, marker|ownDialect, "the host's one-minute load; -1 is off"),
-		declare("avgRt", "AvgRT", limit{millis}, marker|ownDialect, "the average milliseconds of inbound calls; -1 is off"),
-		declare("maxThread", "MaxThread", limit{whole}, marker|ownDialect, "inbound calls in flight; -1 is off"),
+		declare("avgRt", "AvgRT", limit{millis}, marker|ownDialect|javaLong, "the average milliseconds of inbound calls; -1 is off"),
+		declare("maxThread", "MaxThread", limit{whole}, marker|ownDialect|javaLong, "inbound calls in flight; -1 is off"),
 		declare("qps", "QPS", limit{number{}}, marker|ownDialect, "inbound calls a second; -1 is off"),
 		declare("highestCpuUsage", "CPU", limit{number{}}, marker|ownDialect, "the share of CPU in use, up to 1; -1 is off"),
 	}
@@ -32,7 +32,7 @@ var (
 
 	systemFormat = newFormat(kindOf[core.SystemRule]{
 		shapes: []*shape{javaSystem, entitySystem}, golang: golangSystem, choose: chooseSystem,
-		review: (*decoder).reviewSystem,
+		review: (*decoder).reviewSystem, compareJava: (*decoder).compareSystem, javaHasID: true,
 	})
 )
 
@@ -69,7 +69,7 @@ func finishJavaSystem(d *decoder, o *object) {
 }
 
 func (d *decoder) reviewSystem(r *core.SystemRule) {
-	if r.QPS == nil && r.MaxThread == nil && r.AvgRT == nil && r.Load == nil && r.CPU == nil {
+	if limitsNothing(*r) {
 		d.doubt(d.at(d.rule.value), "every threshold is off, so the rule does nothing", "set one, or remove the rule")
 	}
 	for _, f := range systemLimits {
@@ -81,4 +81,23 @@ func (d *decoder) reviewSystem(r *core.SystemRule) {
 		d.doubtKey(avgLoad.key, `is ignored beside "highestSystemLoad"`, "keep one")
 	}
 	d.doubtKey(resource.key, "is ignored: a system rule guards all inbound calls", "remove it")
+}
+
+func limitsNothing(r core.SystemRule) bool {
+	return r.QPS == nil && r.MaxThread == nil && r.AvgRT == nil && r.Load == nil && r.CPU == nil
+}
+
+func (d *decoder) compareSystem(r *core.SystemRule) {
+	if d.rule.shape == entitySystem && r.Load != nil {
+		d.noteJavaOnce(d.locate("Load", 0).place, `Java ignores "avgLoad"`)
+	}
+	if !limitsNothing(*r) {
+		return
+	}
+	d.afterAllRules(func() {
+		all := d.rules.System
+		if d.rule.number == len(all) && slices.ContainsFunc(all, func(r core.SystemRule) bool { return !limitsNothing(r) }) {
+			d.noteJava(d.at(d.rule.value), "Java switches all system rules off when the last one has no threshold", "remove it")
+		}
+	})
 }

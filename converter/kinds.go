@@ -36,6 +36,9 @@ type kindOf[R core.Rule] struct {
 	review func(d *decoder, r *R)
 	// compareJava notes where Java Sentinel would treat a valid rule differently.
 	compareJava func(d *decoder, r *R)
+
+	notInJava bool // the kind is Sluice's own
+	javaHasID bool // Java reads "id" as a number
 }
 
 // A format is a [kindOf] without its type parameter, so that one table holds them all.
@@ -45,6 +48,7 @@ type format struct {
 	java *shape // the spelling that is written
 
 	javaOnly, golangOnly keySet
+	notInJava, javaHasID bool
 
 	choose              func(d *decoder, golang bool) *shape
 	claims              func(d *decoder, item value) bool
@@ -55,6 +59,7 @@ func newFormat[R core.Rule](k kindOf[R]) *format {
 	var zero R
 	f := &format{
 		kind: zero.Kind(), java: relate(slices.Concat(k.shapes, k.golang)...),
+		notInJava: k.notInJava, javaHasID: k.javaHasID,
 		choose: k.choose, claims: k.claims, review: forAnyRule(k.review), compareJava: forAnyRule(k.compareJava),
 	}
 	f.list = slices.IndexFunc(reflect.VisibleFields(reflect.TypeFor[core.Rules]()), func(list reflect.StructField) bool {

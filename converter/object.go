@@ -17,7 +17,7 @@ type object struct {
 	value value
 	shape *shape
 	into  reflect.Value
-	lax   bool // unknown codes are kept aside, not refused
+	idle  bool // it is switched off, so unknown codes are kept aside, not refused
 }
 
 func (o *object) pointer() any { return o.into.Addr().Interface() }
@@ -90,9 +90,9 @@ func (d *decoder) readObject(o *object) (extra string) {
 }
 
 // readPart reads an object inside a rule.
-func (d *decoder) readPart(s *shape, v value, into reflect.Value, lax bool) (extra string) {
+func (d *decoder) readPart(s *shape, v value, into reflect.Value, idle bool) (extra string) {
 	defer d.release(len(d.stack))
-	return d.readObject(&object{d.gather(v), v, s, into, lax})
+	return d.readObject(&object{d.gather(v), v, s, into, idle})
 }
 
 func (d *decoder) readField(o *object, f *field, m value) {
@@ -103,7 +103,7 @@ func (d *decoder) readField(o *object, f *field, m value) {
 	}
 	into, keptBefore := f.in(o.into), len(d.kept)
 	r := f.codec.read(d, m, into)
-	if r == wrongType || r == wrongCode && !o.lax {
+	if r == wrongType || r == wrongCode && !o.idle {
 		d.refuse(o, m, f.codec.want())
 		return
 	}

@@ -60,7 +60,7 @@ func (d *decoder) reviewRegex(path string, item int, pattern string) {
 }
 
 // reviewLimit looks at what flow, hot-parameter and gateway rules have in common.
-func (d *decoder) reviewLimit(count float64, grade core.Measure, behavior core.Behavior, clustered bool) {
+func (d *decoder) reviewLimit(count float64, grade core.Measure, behavior core.Behavior) {
 	if grade != core.InFlight {
 		return
 	}
@@ -70,14 +70,12 @@ func (d *decoder) reviewLimit(count float64, grade core.Measure, behavior core.B
 	if count > 0 && count < 1 {
 		d.doubtField("Count", "is below one call in flight, so every call is refused", "use a whole number")
 	}
-	if clustered {
-		d.doubtField("ClusterMode", "can't share a limit of calls in flight, so each instance enforces it alone", "limit the rate instead")
-	}
+
 }
 
 func (d *decoder) reviewShared(path string, set bool) {
 	if set {
-		d.doubtField(path, "has no effect on a shared limit, which counts every call and rejects the excess",
+		d.doubtField(path, "has no effect on a shared limit, which refuses at once what exceeds it",
 			"put it in a second rule, not in cluster mode")
 	}
 }

@@ -40,11 +40,12 @@ func TestWarnings(t *testing.T) {
 		`{"resource":"[a-z&&[^b]]","count":1,"regex":true}`:        "intersects",
 		`{"resource":"a","count":0.5,"grade":0}`:                   "every call is refused",
 		flow + `,"grade":0,"controlBehavior":2}`:                   "no effect on a limit of calls in flight",
-		flow + `,"grade":0` + shared + `}`:                         "enforces it alone",
-		flow + `,"limitApp":"web"` + shared + `}`:                  `"limitApp" has no effect on a shared limit`,
-		param + `,"durationInSec":60` + shared + `}`:               "count is for each second",
-		param + `,"burstCount":5` + shared + `}`:                   `"burstCount" has no effect on a shared limit`,
+		flow + `,"grade":0` + shared + `}`:                         "",
+		flow + `,"limitApp":"web"` + shared + `}`:                  "",
+		param + `,"durationInSec":60` + shared + `}`:               "",
+		param + `,"burstCount":5` + shared + `}`:                   "",
 		`{"resource":"a","paramIdx":0,"count":0.5,"burstCount":5}`: "a count below 1",
+		flow + `,"controlBehavior":1` + shared + `}`:               `"controlBehavior" has no effect on a shared limit`,
 		flow + `,"limitApp":"web "}`:                               `"limitApp" has spaces`,
 		flow + `,"strategy":1,"refResource":" b"}`:                 `"refResource" has spaces`,
 		`{"resource":"a ","count":1,"burst":0}`:                    `"resource" has spaces`,
@@ -93,19 +94,29 @@ func TestCheckJava(t *testing.T) {
 	list := func(rules string) string { return "[" + rules + "]" }
 	for document, want := range map[string]string{
 		`[]`: "",
-		list(flow + `,"grade":"0","id":1,"remark":"x"}`):                           "",
-		list(flow + `,"warmUpPeriodSec":null,"maxQueueingTimeMs":null,"Grade":1}`): "",
-		list(flow + `,"statIntervalInMs":1000,"mode":"enforce"}`):                  "",
-		list(param + `,"rule":` + param + `,"durationInSec":1}}`):                  "",
-		list(gateway + `,"interval":1,"intervalUnit":0}`):                          "",
-		list(gateway + `,"intervalSec":60,"interval":1,"intervalUnit":1}`):         "",
-		list(degrade + `,"retryTimeoutMs":5000}`):                                  "",
-		`[] // none`:                       "comments",
-		"\ufeff[]":                         "byte order mark",
-		flow + `}`:                         "a single rule",
-		`{"flow":[]}`:                      "a bundle",
-		list(goFlow + `},` + goFlow + `}`): "sentinel-golang's dialect",
-		list(`{"rule":` + param + `}}`):    `under "rule"`,
+		list(flow + `,"grade":"0","id":1,"remark":"x"}`):                              "",
+		list(flow + `,"warmUpPeriodSec":null,"maxQueueingTimeMs":null,"Grade":1}`):    "",
+		list(flow + `,"statIntervalInMs":1000,"mode":"enforce"}`):                     "",
+		list(param + `,"rule":` + param + `,"durationInSec":1}}`):                     "",
+		list(gateway + `,"interval":1,"intervalUnit":0}`):                             "",
+		list(gateway + `,"intervalSec":60,"interval":1,"intervalUnit":1}`):            "",
+		list(degrade + `,"retryTimeoutMs":5000}`):                                     "",
+		list(flow + `,"id":"abc"}`):                                                   `"id" is not a whole number`,
+		list(gateway + `,"id":"abc"}`):                                                "",
+		list(`{"resource":"a","count":0.5}`):                                          "refuses every call",
+		list(`{"resource":"/(?P<id>.*)","count":1,"regex":true}`):                     `"(?P<id>" in a regex`,
+		list(`{"resource":"[[:digit:]]","count":1,"regex":true}`):                     `"[:digit:]" in a regex`,
+		list(`{"resource":"a","limitApp":"b"},{"resource":"a","limitApp":"c"}`):       `rule 2 ("a"): Java ignores all but the first`,
+		list(degrade + `},` + degrade + `,"id":2}`):                                   "listed twice",
+		list(gateway + `,"paramItem":{"pattern":"2001:db8::1"}}`):                     `write "2001:db8:0:0:0:0:0:1"`,
+		list(gateway + `,"clusterMode":true}`):                                        `ignores "clusterMode"`,
+		"- " + `{resource: a, count: 1}`:                                              "YAML",
+		`[] // none`:                                                                  "comments",
+		"\ufeff[]":                                                                    "byte order mark",
+		flow + `}`:                                                                    "a single rule",
+		`{"flow":[]}`:                                                                 "a bundle",
+		list(goFlow + `},` + goFlow + `}`):                                            "sentinel-golang's dialect",
+		list(`{"rule":` + param + `}}`):                                               `under "rule"`,
 		list(param + `,"rule":` + param + `,"durationInSec":9}}`):                     `under "rule"`,
 		list(flow + `,"mode":"shadow"}`):                                              `"mode": "shadow", and enforces the rule`,
 		list(flow + `,"mode":"off"}`):                                                 "enforces the rule",
@@ -134,4 +145,25 @@ func TestCheckJava(t *testing.T) {
 
 	_, err := converter.CheckJava([]byte(`[{}]`))
 	require.ErrorContains(t, err, `"resource" is missing`)
+}
+
+func TestDifferencesAreNoMisreads(t *testing.T) {
+	const shared = `,"clusterMode":true,"clusterConfig":{"flowId":1`
+	for rules, want := range map[string]string{
+		flow + `}`: "",
+		`{"resource":"a","limitApp":"b"},{"resource":"b","limitApp":"b"}`:         "name no caller",
+		`{"resource":"a","count":1,"paramIdx":-1}`:                                "negative position",
+		param + `},` + param + `,"durationInSec":60}`:                             "still spends",
+		param + shared + `}}`:                                                     "admits every call",
+		param + shared + `,"fallbackToLocalWhenFail":true}}`:                      "",
+		flow + `,"limitApp":"web"` + shared + `}}`:                                "counts every call",
+		flow + `,"limitApp":"other","regex":true},` + flow + `,"limitApp":"web"}`: `rule 1 ("a"): in Java, a regex rule`,
+	} {
+		t.Run(rules, func(t *testing.T) {
+			report, err := converter.CompareJava([]byte("[" + rules + "]"))
+			require.NoError(t, err)
+			assert.Empty(t, report.Misreads)
+			assertOnly(t, want, report.Differences)
+		})
+	}
 }

@@ -20,6 +20,8 @@ type field struct {
 	// spell writes the field where the codec can't, from a pointer to the typed
 	// object. It returns "" to leave the field out.
 	spell func(typed any) string
+	// usedIf, if set, tells from a pointer to the typed object whether the field has any effect.
+	usedIf func(typed any) bool
 
 	index  []int  // to, resolved
 	simple string // name, simplified
@@ -36,6 +38,7 @@ const (
 	zeroIsDefault        // 0 stands for the default
 	explicit             // written even at its default, which is not Java's
 	lenient              // a near miss of it is only a warning, since stored documents may have one
+	javaLong             // Java holds it in 64 bits, not 32
 	zeroIsUnset          // core fills in the default for 0, so a 0 that was read is kept aside
 
 	extension = optional | foreign
@@ -52,6 +55,18 @@ func (f field) with(t traits) field { f.traits |= t; return f }
 func (f field) without(t traits) field { f.traits &^= t; return f }
 
 func (f field) spelt(spell func(typed any) string) field { f.spell = spell; return f }
+
+func usedIf[T any](f field, used func(*T) bool) field {
+	f.usedIf = func(typed any) bool {
+		t, _ := typed.(*T)
+		return used(t)
+	}
+	return f
+}
+
+func (f *field) isUsedIn(typed reflect.Value) bool {
+	return f.usedIf == nil || f.usedIf(typed.Addr().Interface())
+}
 
 // in returns the field's place in a typed object, or the zero Value if it has none.
 func (f *field) in(typed reflect.Value) reflect.Value {
