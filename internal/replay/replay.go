@@ -11,6 +11,7 @@ import (
 	"io"
 	"iter"
 	"log/slog"
+	"net/http"
 	"strconv"
 	"time"
 
@@ -29,11 +30,13 @@ var errCallFailed = errors.New("the call failed")
 
 // Run writes one verdict for each call of the trace. The base rules are in force
 // throughout, beside those that the trace loads. On a bad line it writes the
-// verdicts of the calls before it and returns an error.
+// verdicts of the calls before it and returns an error. Verdicts that are not
+// the wanted ones are an [ErrWrongVerdict], after the whole trace has run.
 func Run(ctx context.Context, trace io.Reader, base core.Rules, verdicts io.Writer) error {
 	p := &player{host: core.HostReadings{Load: -1, CPU: -1, Memory: -1}, out: bufio.NewWriter(verdicts)}
 	p.engine = core.New(core.WithClock(&p.clock), core.WithHost(p), core.WithLogger(slog.New(slog.DiscardHandler)))
 	defer p.engine.Close()
+	p.handler = p.newHandler()
 	if err := p.engine.Load("base", base); err != nil {
 		return err
 	}
@@ -42,17 +45,19 @@ func Run(ctx context.Context, trace io.Reader, base core.Rules, verdicts io.Writ
 	for len(p.clock.events) > 0 {
 		p.clock.step()
 	}
-	return errors.Join(err, p.out.Flush())
+	return errors.Join(p.wrong.err(), err, p.out.Flush())
 }
 
 type player struct {
-	engine *core.Engine
-	clock  clock
-	host   core.HostReadings
+	engine  *core.Engine
+	handler http.Handler
+	clock   clock
+	host    core.HostReadings
 
 	out     *bufio.Writer
 	written int      // how many verdicts are out
 	pending []string // the verdicts after those; empty for a call that still waits
+	wrong   mismatches
 }
 
 func (p *player) Read() core.HostReadings { return p.host }
@@ -63,7 +68,7 @@ func (p *player) play(ctx context.Context, trace io.Reader) error {
 	number := 1
 	for ; lines.Scan() && ctx.Err() == nil; number++ {
 		if text := bytes.TrimSpace(lines.Bytes()); len(text) > 0 {
-			if err := p.playLine(ctx, text); err != nil {
+			if err := p.playLine(ctx, number, text); err != nil {
 				return fmt.Errorf("line %d: %w", number, err)
 			}
 		}
@@ -74,7 +79,7 @@ func (p *player) play(ctx context.Context, trace io.Reader) error {
 	return errors.Join(lines.Err(), ctx.Err())
 }
 
-func (p *player) playLine(ctx context.Context, text []byte) error {
+func (p *player) playLine(ctx context.Context, number int, text []byte) error {
 	l, err := parseLine(text)
 	if err != nil {
 		return err
@@ -86,8 +91,8 @@ func (p *player) playLine(ctx context.Context, text []byte) error {
 	p.clock.advance(at)
 
 	switch {
-	case l.Call != nil:
-		p.call(ctx, &l)
+	case l.Call != nil, l.Request != nil:
+		p.start(ctx, &call{line: l, number: number, arrived: at, arrival: p.written + len(p.pending)})
 	case l.Host != nil:
 		p.host = *l.Host
 	default:
@@ -108,49 +113,70 @@ func (p *player) load(l *line) error {
 	return p.engine.Load(string(kind), rules)
 }
 
-// call runs Enter as a coroutine, so that a wait does not hold up later lines.
-func (p *player) call(ctx context.Context, l *line) {
-	arrived, arrival := p.clock.Now(), p.written+len(p.pending)
+// A call is a line that is waiting for its verdict, or running.
+type call struct {
+	line
+	number  int // of its line
+	arrival int // how many calls came before it
+	arrived time.Time
+}
+
+// start runs a call as a coroutine, so that a wait does not hold up later lines.
+func (p *player) start(ctx context.Context, c *call) {
 	p.pending = append(p.pending, "")
 
 	var suspend func(time.Duration) bool
 	next, _ := iter.Pull(func(yield func(time.Duration) bool) {
 		suspend, p.clock.suspend = yield, yield
-		entry, err := p.engine.Enter(ctx, *l.Call, l.options()...)
-		wait := (p.clock.Now().Sub(arrived) + time.Millisecond - 1).Truncate(time.Millisecond)
-		p.report(arrival, verdict(err, wait))
-		if err == nil {
-			p.clock.schedule(arrived.Add(wait+time.Duration(l.RT)*time.Millisecond), arrival, func() {
-				if l.Error {
-					err = errCallFailed
-				}
-				entry.Exit(err)
-			})
+		if c.request != nil {
+			p.serve(ctx, c)
+		} else {
+			p.enter(ctx, c)
 		}
 	})
 	var resume func()
 	resume = func() {
 		p.clock.suspend = suspend
 		if d, waiting := next(); waiting {
-			p.clock.schedule(p.clock.Now().Add(d), arrival, resume)
+			p.clock.schedule(p.clock.Now().Add(d), c.arrival, resume)
 		}
 	}
 	resume()
 }
 
-func verdict(err error, wait time.Duration) string {
-	if blocked, ok := errors.AsType[*core.BlockError](err); ok {
-		return "block " + string(blocked.Kind())
+func (p *player) enter(ctx context.Context, c *call) {
+	entry, err := p.engine.Enter(ctx, *c.Call, c.options()...)
+	if refusal, ok := errors.AsType[*core.BlockError](err); ok {
+		p.refuse(c, refusal)
+	} else if err == nil {
+		p.clock.schedule(p.admit(c), c.arrival, func() {
+			if c.Error {
+				err = errCallFailed
+			}
+			entry.Exit(err)
+		})
 	}
+}
+
+// admit reports that a call has passed, and returns when its work ends.
+func (p *player) admit(c *call) time.Time {
+	wait := (p.clock.Now().Sub(c.arrived) + time.Millisecond - 1).Truncate(time.Millisecond)
 	if wait > 0 {
-		return "wait " + strconv.FormatInt(wait.Milliseconds(), 10)
+		p.report(c, "wait "+strconv.FormatInt(wait.Milliseconds(), 10))
+	} else {
+		p.report(c, "pass")
 	}
-	return "pass"
+	return c.arrived.Add(wait + time.Duration(c.RT)*time.Millisecond)
+}
+
+func (p *player) refuse(c *call, refusal *core.BlockError) {
+	p.report(c, "block "+string(refusal.Kind()))
 }
 
 // report writes a verdict as soon as those of all earlier calls are out.
-func (p *player) report(arrival int, verdict string) {
-	p.pending[arrival-p.written] = verdict + "\n"
+func (p *player) report(c *call, verdict string) {
+	p.wrong.compare(c.number, c.Want, verdict)
+	p.pending[c.arrival-p.written] = verdict + "\n"
 	for len(p.pending) > 0 && p.pending[0] != "" {
 		_, _ = p.out.WriteString(p.pending[0]) // Flush reports the error
 		p.pending = p.pending[1:]

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"net/http"
 	"strings"
 	"unicode/utf8"
 
@@ -16,7 +17,7 @@ import (
 // longest bounds t and rt, in milliseconds: ten years.
 const longest = 10 * 365 * 24 * 3600 * 1000
 
-// A line is one step of a trace: a load, host readings or a call.
+// A line is one step of a trace: a load, host readings, a call or an HTTP request.
 type line struct {
 	T *int64 `json:"t"`
 
@@ -33,6 +34,14 @@ type line struct {
 	Inbound  bool       `json:"inbound"`
 	RT       int64      `json:"rt"`
 	Error    bool       `json:"error"`
+	Want     string     `json:"want"`
+
+	Named map[string]argument `json:"named"`
+
+	Request *string           `json:"request"`
+	IP      string            `json:"ip"`
+	Headers map[string]string `json:"headers"`
+	request *http.Request
 }
 
 func parseLine(text []byte) (line, error) {
@@ -56,14 +65,14 @@ func parseLine(text []byte) (line, error) {
 	}
 
 	actions := 0
-	for _, given := range []bool{l.Load != "", l.Host != nil, l.Call != nil} {
+	for _, given := range []bool{l.Load != "", l.Host != nil, l.Call != nil, l.Request != nil} {
 		if given {
 			actions++
 		}
 	}
 	switch {
 	case actions != 1:
-		return l, errors.New(`a line needs exactly one of "call", "load" and "host"`)
+		return l, errors.New(`a line needs exactly one of "call", "request", "load" and "host"`)
 	case l.T == nil || *l.T < 0 || *l.T > longest:
 		return l, errors.New(`a line needs "t": milliseconds from the start, up to ten years`)
 	case l.RT < 0 || l.RT > longest:
@@ -73,7 +82,29 @@ func parseLine(text []byte) (line, error) {
 	case (l.Load != "") != (l.Rules != nil):
 		return l, errors.New(`"load" and "rules" go together`)
 	}
-	return l, nil
+	return l, l.prepareCall()
+}
+
+// prepareCall checks the details that only calls and requests have.
+func (l *line) prepareCall() (err error) {
+	switch {
+	case l.Want != "" && l.Call == nil && l.Request == nil:
+		return errors.New(`"want" belongs to a "call" or a "request"`)
+	case l.Request == nil && (l.IP != "" || l.Headers != nil):
+		return errors.New(`"ip" and "headers" belong to a "request"`)
+	case l.Request != nil && l.Entrance != "":
+		return errors.New(`a "request" takes no "entrance": it is its own`)
+	case l.Request != nil:
+		if l.request, err = l.httpRequest(); err != nil {
+			return err
+		}
+	}
+	for name, arg := range l.Named {
+		if arg.Kind() == core.ListValue {
+			return fmt.Errorf("the named argument %.80q cannot be a list", name)
+		}
+	}
+	return checkWant(l.Want)
 }
 
 // options leaves out the defaults, as a program would, so that a plain call
@@ -85,47 +116,59 @@ func (l *line) options() (options []core.CallOption) {
 	if l.Entrance != "" {
 		options = append(options, core.WithEntrance(l.Entrance))
 	}
-	if l.N != 1 {
-		options = append(options, core.WithCount(l.N))
-	}
 	if l.Inbound {
 		options = append(options, core.Inbound())
 	}
+	return append(options, l.arguments()...)
+}
+
+// arguments returns the call's weight and its arguments.
+func (l *line) arguments() (options []core.CallOption) {
+	if l.N != 1 {
+		options = append(options, core.WithCount(l.N))
+	}
 	for _, arg := range l.Args {
 		options = append(options, core.WithValue(arg.Value))
+	}
+	for name, arg := range l.Named {
+		if arg.Kind() != core.NullValue {
+			options = append(options, arg.named(name))
+		}
 	}
 	return options
 }
 
 // An argument is a JSON scalar, or a flat list of them.
-type argument struct{ core.Value }
+type argument struct {
+	core.Value
+	named func(name string) core.CallOption // of a scalar
+}
 
 func (a *argument) UnmarshalJSON(data []byte) (err error) {
 	switch data[0] {
 	case 'n':
 		return nil
 	case '"':
-		a.Value, err = scalar[string](data)
+		return readScalar[string](a, data)
 	case 't', 'f':
-		a.Value, err = scalar[bool](data)
+		return readScalar[bool](a, data)
 	case '[':
 		a.Value, err = list(data)
+		return err
 	case '{':
-		err = errors.New("an argument cannot be an object")
-	default:
-		if bytes.ContainsAny(data, ".eE") {
-			a.Value, err = scalar[float64](data)
-		} else {
-			a.Value, err = scalar[int64](data)
-		}
+		return errors.New("an argument cannot be an object")
 	}
-	return err
+	if bytes.ContainsAny(data, ".eE") {
+		return readScalar[float64](a, data)
+	}
+	return readScalar[int64](a, data)
 }
 
-func scalar[T core.Scalar](data []byte) (core.Value, error) {
+func readScalar[T core.Scalar](a *argument, data []byte) error {
 	var v T
 	err := json.Unmarshal(data, &v)
-	return core.ValueOf(v), err
+	a.Value, a.named = core.ValueOf(v), func(name string) core.CallOption { return core.WithNamedArg(name, v) }
+	return err
 }
 
 func list(data []byte) (core.Value, error) {
