@@ -171,6 +171,9 @@ func (d *decoder) hidesFields(o *object, wrapped value) bool {
 func (d *decoder) compareObjectWithJava(o *object) {
 	for _, m := range o.members {
 		f := o.shape.field(m[0].key)
+		if m.is('n') { // a null does not choose the shape, but Java reads it
+			f = o.shape.family[0].field(m[0].key)
+		}
 		switch {
 		case f == nil:
 		case m.is('n'):
