@@ -15,10 +15,10 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// Limits on YAML, whose parser holds about 200 bytes for each value.
+// Limits on YAML, whose parser holds about 300 bytes for each value.
 const (
 	maxYAMLSize   = 8 << 20
-	maxYAMLValues = 1 << 20 // as written, and again with aliases expanded
+	maxYAMLValues = 750_000 // as written, and again with aliases expanded
 )
 
 // IsYAML reports whether [Decode] reads a document as YAML. It does unless the
@@ -91,8 +91,11 @@ func (d *decoder) scanYAML(text []byte) value {
 }
 
 func (y *yamlSource) parse() *yamlError {
-	count := func(s string) int { return bytes.Count(y.text, []byte(s)) }
-	if len(y.text) > maxYAMLSize || count(",")+2*count(": ")+count("\n") > maxYAMLValues {
+	values := 0 // an estimate, so that the parser is not given too many
+	for _, sign := range []string{",", ":", ":", "- ", "-\n", "-\r", "-\t", "[", "{", "?"} {
+		values += bytes.Count(y.text, []byte(sign))
+	}
+	if len(y.text) > maxYAMLSize || values > maxYAMLValues {
 		return &yamlError{1, 1, fmt.Sprintf("the document is larger than YAML may be: %d MiB, or about %d values", maxYAMLSize>>20, maxYAMLValues),
 			"write it as JSON, or split it between several sources"}
 	}
