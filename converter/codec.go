@@ -345,10 +345,10 @@ func (c list) read(d *decoder, v value, into reflect.Value) reading {
 	}
 	for item := range v.children() {
 		switch {
-		case d.faults.full():
+		case d.errors.full():
 			return exact
 		case !item.is('{'):
-			d.fault(place{item[0].start, d.name(v)}, quote(d.name(v))+" can't hold "+d.show(item), "it must be "+c.want())
+			d.errorAt(place{item[0].start, d.name(v)}, quote(d.name(v))+" can't hold "+d.show(item), "it must be "+c.want())
 		case c.skip == nil || !c.skip(item):
 			d.readPart(c.shape, item, appendTo(into), false)
 		}

@@ -42,19 +42,19 @@ type decoder struct {
 	scanner
 	objectReader
 	rules core.Rules
-	rule  ruleInHand
+	rule  currentRule
 
 	// clustered is the rules in cluster mode, whose flow IDs are compared at the end.
-	clustered map[listPlace]ruleInHand
+	clustered map[listPlace]currentRule
 
-	faults, warnings problems
+	errors, warnings problems
 	java             *javaNotes // nil unless asked for
 	unknown          unknownKeys
 	outline          *outline // nil unless asked for
 }
 
-// ruleInHand is the rule being read.
-type ruleInHand struct {
+// currentRule is the rule being read.
+type currentRule struct {
 	object
 	kind   core.Kind // as asked for, so it may be KindIsolation
 	number int
@@ -63,7 +63,7 @@ type ruleInHand struct {
 }
 
 // saved returns a copy that stays valid while later rules are read.
-func (r ruleInHand) saved() ruleInHand {
+func (r currentRule) saved() currentRule {
 	r.members = slices.Clone(r.members)
 	return r
 }
@@ -84,8 +84,8 @@ func (d *decoder) decode(data []byte, opts []Option) (core.Rules, error) {
 		d.readDocument(top)
 		d.compareFlowIDs()
 	}
-	if len(d.faults) > 0 {
-		return core.Rules{}, &Error{d.located(d.faults)}
+	if len(d.errors) > 0 {
+		return core.Rules{}, &Error{d.located(d.errors)}
 	}
 	if d.warn != nil {
 		for _, warning := range d.located(d.warnings) {
@@ -111,7 +111,7 @@ func (d *decoder) readDocument(top value) {
 	case top.is('{'):
 		d.readList([]value{top}, d.kind)
 	default:
-		d.fault(d.at(top), "the document can't be "+d.show(top), "it must be a list of rules; write [] for none")
+		d.errorAt(d.at(top), "the document can't be "+d.show(top), "it must be a list of rules; write [] for none")
 	}
 }
 
@@ -135,21 +135,21 @@ func (d *decoder) isBundle(top value) bool {
 
 func (d *decoder) readBundle(top value) {
 	for _, m := range d.gather(top) {
-		d.rule = ruleInHand{}
+		d.rule = currentRule{}
 		name := d.name(m)
 		kind := core.Kind(strings.ToLower(name))
 		switch {
 		case m.is('n'), isNote(name), bookkeeping.has(m[0].key):
 		case !slices.Contains(Kinds(), kind):
-			mend := "use " + kindChoices()
+			fix := "use " + kindChoices()
 			if near := nearKind(name); near != "" {
-				mend = "did you mean " + quote(string(near)) + "?"
+				fix = "did you mean " + quote(string(near)) + "?"
 			}
-			d.fault(d.at(m), quote(name)+" is not a kind, as the keys of a bundle must be", mend)
+			d.errorAt(d.at(m), quote(name)+" is not a kind, as the keys of a bundle must be", fix)
 		case !m.is('['):
-			d.faultValue(m, "a list of rules")
+			d.badValue(m, "a list of rules")
 		case len(m) > 1 && d.kind != "" && formatOf(kind) != formatOf(d.kind):
-			d.fault(d.at(m), "the bundle has "+string(kind)+" rules, but the kind is "+string(d.kind), "give no kind for a bundle")
+			d.errorAt(d.at(m), "the bundle has "+string(kind)+" rules, but the kind is "+string(d.kind), "give no kind for a bundle")
 		default:
 			d.readList(m.collect(), kind)
 		}
@@ -170,18 +170,18 @@ func (d *decoder) readList(items []value, kind core.Kind) {
 	list := f.in(&d.rules)
 	list.Grow(min(len(items), len(d.text)/32)) // not for each {} of a bad document
 	for i, item := range items {
-		if d.faults.full() {
+		if d.errors.full() {
 			return
 		}
-		d.rule = ruleInHand{kind: kind, number: i + 1}
+		d.rule = currentRule{kind: kind, number: i + 1}
 		if !item.is('{') {
-			d.faultValue(item, "an object")
+			d.badValue(item, "an object")
 			continue
 		}
-		faultsBefore := len(d.faults)
+		errorsBefore := len(d.errors)
 		d.readRule(f, item, appendTo(list))
-		if inferred && len(items) > 1 && len(d.faults) > faultsBefore && !d.faults.full() {
-			d.blameMixedKinds(faultsBefore)
+		if inferred && len(items) > 1 && len(d.errors) > errorsBefore && !d.errors.full() {
+			d.blameMixedKinds(errorsBefore)
 		}
 		if d.outline != nil {
 			d.outline.add(f, d.rule.object)
@@ -201,7 +201,7 @@ type typedRule interface {
 func (d *decoder) readRule(f *format, v value, into reflect.Value) {
 	defer d.release(len(d.stack))
 	d.failed = d.failed[:0]
-	faultsBefore := len(d.faults)
+	errorsBefore := len(d.errors)
 
 	d.rule.object = object{shape: f.java, value: v, into: into}
 	d.rule.members = d.unwrap(v)
@@ -215,15 +215,15 @@ func (d *decoder) readRule(f *format, v value, into reflect.Value) {
 
 	rule, _ := d.rule.pointer().(typedRule)
 	for _, fault := range rule.Faults() {
-		d.faultRange(fault)
+		d.badRange(fault)
 	}
-	if len(d.faults) > faultsBefore {
+	if len(d.errors) > errorsBefore {
 		return
 	}
 	if d.warn != nil && !d.warnings.full() {
 		f.review(d, rule)
 		if d.isOn(clusterMode.key) && !f.java.inFamily.has(clusterMode.key) {
-			d.doubtKey(clusterMode.key, "is ignored, since this kind of rule can't be shared", "remove it")
+			d.warnKey(clusterMode.key, "is ignored, since this kind of rule can't be shared", "remove it")
 		}
 	}
 	if d.java != nil && !d.java.misreads.full() {
@@ -233,14 +233,14 @@ func (d *decoder) readRule(f *format, v value, into reflect.Value) {
 
 func (d *decoder) noteClustered(at listPlace) {
 	if d.clustered == nil {
-		d.clustered = map[listPlace]ruleInHand{}
+		d.clustered = map[listPlace]currentRule{}
 	}
 	d.clustered[at] = d.rule.saved()
 }
 
-// compareFlowIDs reports the one fault that no rule has on its own.
+// compareFlowIDs reports the one error that no rule has on its own.
 func (d *decoder) compareFlowIDs() {
-	if len(d.clustered) < 2 || d.faults.full() {
+	if len(d.clustered) < 2 || d.errors.full() {
 		return
 	}
 	joined, _ := d.rules.Validate().(interface{ Unwrap() []error })
@@ -253,7 +253,7 @@ func (d *decoder) compareFlowIDs() {
 		rule, ok := d.clustered[listPlace{bad.Kind, bad.Index}]
 		if ok && bad.Field == "Cluster.FlowID" && bad.With == "" {
 			d.rule = rule
-			d.faultRange(bad.Fault)
+			d.badRange(bad.Fault)
 		}
 	}
 }

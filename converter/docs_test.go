@@ -14,7 +14,7 @@ func TestManualMatchesTheFields(t *testing.T) {
 	require.NoError(t, err)
 
 	var examples int
-	for _, block := range regexp.MustCompile("(?s)```json\r?\n(.*?)```").FindAllSubmatch(manual, -1) {
+	for _, block := range regexp.MustCompile("(?s)```(?:json|yaml)\r?\n(.*?)```").FindAllSubmatch(manual, -1) {
 		rules, err := Decode(block[1], WithWarnings(func(p Problem) { t.Error(p) }))
 		require.NoError(t, err)
 		examples += rules.Len()

@@ -116,7 +116,7 @@ func (e *encoder) sameMeaning(s *shape, text string, filled reflect.Value) bool 
 	} else if v != nil {
 		d.readPart(s, v, read, false)
 	}
-	if len(d.faults) > 0 {
+	if len(d.errors) > 0 {
 		return false
 	}
 	want, _ := e.object(s, filled, "", false)

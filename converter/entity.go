@@ -27,7 +27,7 @@ func (d *decoder) gather(v value) members {
 		d.rule.members = unique // for messages to name the rule
 	}
 	for _, m := range repeated[:min(len(repeated), maxProblems+1)] {
-		d.fault(d.at(m), quote(d.name(m))+" is given twice", "keep one; letter case does not tell keys apart")
+		d.errorAt(d.at(m), quote(d.name(m))+" is given twice", "keep one; letter case does not tell keys apart")
 	}
 	return unique
 }
@@ -55,12 +55,12 @@ func (d *decoder) unwrap(v value) members {
 		return outer
 	}
 	if !wrapped.is('{') {
-		d.faultValue(wrapped, "an object that holds the rule")
+		d.badValue(wrapped, "an object that holds the rule")
 		return outer
 	}
 	inner := d.gather(wrapped)
 	if again := inner.find(entityKey); again != nil {
-		d.fault(d.at(again), quote(d.name(again))+" is inside another", "move the rule's keys up")
+		d.errorAt(d.at(again), quote(d.name(again))+" is inside another", "move the rule's keys up")
 	}
 
 	from := len(d.stack)
@@ -83,7 +83,7 @@ func (d *decoder) unwrap(v value) members {
 			d.stack[i] = m
 		case m.is('n') || bookkeeping.has(m[0].key):
 		case !d.agree(d.stack[i], m):
-			d.fault(d.at(m), quote(d.name(m))+` has one value under "rule" and another outside it`, "make them equal, or remove one")
+			d.errorAt(d.at(m), quote(d.name(m))+` has one value under "rule" and another outside it`, "make them equal, or remove one")
 		case hasRef(d.stack[i]):
 			d.stack[i] = m
 		}

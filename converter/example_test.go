@@ -59,3 +59,20 @@ func ExampleDiff() {
 	// ~ flow: "/cart" admits 8 calls a second [count: 5 -> 8]
 	// - flow: "/pay" admits 2 calls a second
 }
+
+func ExamplePatch() {
+	text := []byte("- resource: /search\n  count: 5 # agreed with the search team\n")
+	rules, err := converter.Decode(text)
+	if err != nil {
+		log.Fatal(err)
+	}
+	rules.Flow[0].Count = 20
+	text, err = converter.Patch(text, rules)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("%s", text)
+	// Output:
+	// - resource: /search
+	//   count: 20 # agreed with the search team
+}

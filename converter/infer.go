@@ -29,7 +29,7 @@ func ruleKeys(item value) iter.Seq[value] {
 	}
 }
 
-// inferKind tells a list's kind by its keys, or reports a fault and returns "".
+// inferKind tells a list's kind by its keys, or reports an error and returns "".
 func (d *decoder) inferKind(items []value) core.Kind {
 	var first value // marker
 	var firstRule int
@@ -40,9 +40,9 @@ func (d *decoder) inferKind(items []value) core.Kind {
 			case first == nil:
 				first, firstRule = m, i+1
 			case kind != first[0].key.marks():
-				d.rule = ruleInHand{number: i + 1}
+				d.rule = currentRule{number: i + 1}
 				d.rule.members = slices.Collect(ruleKeys(item))
-				d.fault(d.at(m), fmt.Sprintf("%s belongs to the kind %s, but %s in rule %d belongs to the kind %s",
+				d.errorAt(d.at(m), fmt.Sprintf("%s belongs to the kind %s, but %s in rule %d belongs to the kind %s",
 					quote(d.name(m)), kind, quote(d.name(first)), firstRule, first[0].key.marks()),
 					useABundle)
 				return ""
@@ -62,7 +62,7 @@ func (d *decoder) inferKind(items []value) core.Kind {
 
 const useABundle = `a list holds one kind; put several in a bundle, as in {"flow": [...], "degrade": [...]}`
 
-// blameMixedKinds replaces the errors of the rule being read, from d.faults[from]
+// blameMixedKinds replaces the errors of the rule being read, from d.errors[from]
 // on, if it is a valid rule of another kind than the rest of its list.
 func (d *decoder) blameMixedKinds(from int) {
 	alone, err := Decode(d.raw(d.rule.value))
@@ -70,15 +70,15 @@ func (d *decoder) blameMixedKinds(from int) {
 		return
 	}
 	if kinds := formatsIn(&alone); len(kinds) == 1 && kinds[0].kind != d.rule.kind {
-		cause, listKind := d.faults[from].Message, d.rule.kind
-		d.faults, d.rule.kind = d.faults[:from], ""
-		d.fault(d.at(d.rule.value),
+		cause, listKind := d.errors[from].Message, d.rule.kind
+		d.errors, d.rule.kind = d.errors[:from], ""
+		d.errorAt(d.at(d.rule.value),
 			fmt.Sprintf("the list holds two kinds: this rule is of the kind %s, and others of the kind %s", kinds[0].kind, listKind),
 			fmt.Sprintf("%s; as the kind %s, %s", useABundle, listKind, cause))
 	}
 }
 
-// tellDialect finds the dialect of the rule in hand. It reports a rule that is
+// tellDialect finds the dialect of the rule being read. It reports a rule that is
 // of another kind or of both dialects, which there is no sense in reading.
 func (d *decoder) tellDialect(f *format) (ok bool) {
 	var java, golang value
@@ -86,7 +86,7 @@ func (d *decoder) tellDialect(f *format) (ok bool) {
 		switch k := m[0].key; {
 		case m.is('n'):
 		case k.marks() != "" && k.marks() != d.rule.kind:
-			d.fault(d.at(m), fmt.Sprintf("%s belongs to the kind %s, but the kind is %s", quote(d.name(m)), k.marks(), d.rule.kind),
+			d.errorAt(d.at(m), fmt.Sprintf("%s belongs to the kind %s, but the kind is %s", quote(d.name(m)), k.marks(), d.rule.kind),
 				fmt.Sprintf("read the document as %s, or remove the key", k.marks()))
 			return false
 		case f.javaOnly.has(k):
@@ -97,17 +97,17 @@ func (d *decoder) tellDialect(f *format) (ok bool) {
 	}
 	if java != nil && golang != nil {
 		if slices.ContainsFunc(d.rule.members, func(m value) bool { return f.javaOnly.has(m[0].key) && !d.isIdle(f.java, m) }) {
-			d.fault(d.at(java), "the rule mixes Java Sentinel's "+d.namesIn(&f.javaOnly)+" with sentinel-golang's "+d.namesIn(&f.golangOnly),
+			d.errorAt(d.at(java), "the rule mixes Java Sentinel's "+d.namesIn(&f.javaOnly)+" with sentinel-golang's "+d.namesIn(&f.golangOnly),
 				"keep to one dialect, since their codes and defaults differ")
 			return false
 		}
-		d.doubt(d.at(java), "the rule is in sentinel-golang's dialect, which ignores "+d.namesIn(&f.javaOnly), "remove what is ignored")
+		d.warnAt(d.at(java), "the rule is in sentinel-golang's dialect, which ignores "+d.namesIn(&f.javaOnly), "remove what is ignored")
 	}
 	d.rule.golang = golang != nil
 	return true
 }
 
-// namesIn lists the keys of the rule in hand that are in a set.
+// namesIn lists the keys of the rule being read that are in a set.
 func (d *decoder) namesIn(set *keySet) string {
 	var names []string
 	for _, m := range d.rule.members {

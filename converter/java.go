@@ -56,13 +56,13 @@ type resourceOfKind struct {
 
 const keepFromJava = "keep the rule in a document that Java does not read"
 
-func (d *decoder) noteJava(at place, message, mend string) {
-	d.report(&d.java.misreads, at, message, mend)
+func (d *decoder) noteJava(at place, message, fix string) {
+	d.report(&d.java.misreads, at, message, fix)
 }
 
 // noteJavaField notes a typed field, by its path as in core.Fault.
-func (d *decoder) noteJavaField(path, message, mend string) {
-	d.noteJava(d.locate(path, 0).place, message, mend)
+func (d *decoder) noteJavaField(path, message, fix string) {
+	d.noteJava(d.locate(path, 0).place, message, fix)
 }
 
 // noteJavaOnce is for a habit of the whole document, which formatting fixes.

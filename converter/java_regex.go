@@ -17,8 +17,8 @@ var (
 func (d *decoder) compareRegex(path string, item int, pattern string) {
 	inClass := false
 	for _, token := range regexTokens.FindAllString(pattern, -1) {
-		if mend := mendForJava(token, inClass, pattern); mend != "" {
-			d.noteJava(d.locate(path, item).place, "Java rejects or misreads "+quote(token)+" in a regex", mend)
+		if fix := fixForJava(token, inClass, pattern); fix != "" {
+			d.noteJava(d.locate(path, item).place, "Java rejects or misreads "+quote(token)+" in a regex", fix)
 			return
 		}
 		switch {
@@ -30,8 +30,8 @@ func (d *decoder) compareRegex(path string, item int, pattern string) {
 	}
 }
 
-// mendForJava says how to write a token so that both languages agree, or "" if they do.
-func mendForJava(token string, inClass bool, pattern string) string {
+// fixForJava says how to write a token so that both languages agree, or "" if they do.
+func fixForJava(token string, inClass bool, pattern string) string {
 	starts := func(prefix string) bool { return strings.HasPrefix(token, prefix) }
 	switch {
 	case (starts(`\p{`) || starts(`\P{`)) && !javaProperty.MatchString(token):

@@ -76,7 +76,7 @@ var separators = strings.NewReplacer("_", "", "-", "")
 // simplify returns the form in which names are compared for near misses.
 func simplify(name string) string { return separators.Replace(strings.ToLower(name)) }
 
-// nearMiss reports whether typed is probably a slip for name, and by how many
+// nearMiss reports whether typed is probably a typo for name, and by how many
 // edits. Both are simplified.
 func nearMiss(typed, name string) (edits int, near bool) {
 	allowed := 1

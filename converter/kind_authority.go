@@ -24,7 +24,7 @@ var limitKeys = []key{count.key, threshold.key, grade.key}
 func finishAuthority(d *decoder, o *object) {
 	for _, k := range limitKeys {
 		if v := o.find(k); v != nil {
-			d.fault(d.at(v), quote(d.name(v))+" belongs to a limit, but the kind is authority",
+			d.errorAt(d.at(v), quote(d.name(v))+" belongs to a limit, but the kind is authority",
 				"read the document as its own kind, such as flow, or remove the key")
 			return
 		}
@@ -34,14 +34,14 @@ func finishAuthority(d *decoder, o *object) {
 func (d *decoder) reviewAuthority(r *core.AuthorityRule) {
 	d.reviewResource(r.Resource, r.Regex)
 	if strings.ContainsAny(r.LimitApp, ";，、；") {
-		d.doubtField("LimitApp", "is split only at plain commas", `join the names with ","`)
+		d.warnField("LimitApp", "is split only at plain commas", `join the names with ","`)
 	}
 	if strings.Trim(r.LimitApp, ", ") == "" && !r.Deny {
-		d.doubtField("LimitApp", "names nobody, so every call is refused", "list the callers")
+		d.warnField("LimitApp", "names nobody, so every call is refused", "list the callers")
 	}
 	for name := range strings.SplitSeq(r.LimitApp, ",") {
 		if name = strings.TrimSpace(name); name == core.AllCallers || name == core.OtherCallers || name == "*" {
-			d.doubtField("LimitApp", "has "+quote(name)+", which is only a caller's name here", "list the callers")
+			d.warnField("LimitApp", "has "+quote(name)+", which is only a caller's name here", "list the callers")
 			return
 		}
 	}

@@ -110,29 +110,29 @@ func (d *decoder) reviewDegrade(r *core.DegradeRule) {
 	d.reviewResource(r.Resource, r.Regex)
 	d.reviewUnusedCallers()
 	if r.StatInterval.Milliseconds()%int64(r.StatBuckets) != 0 {
-		d.doubtField("StatBuckets", "does not divide the interval, so it acts as 1", "use a divisor")
+		d.warnField("StatBuckets", "does not divide the interval, so it acts as 1", "use a divisor")
 	}
 	if d.rule.golang {
 		return
 	}
 	has := func(k key) bool { return d.rule.find(k) != nil }
 	if !has(grade.key) {
-		d.doubtKey(breakerStrategy.key, "is ignored in Java's dialect, so the rule watches slow calls", `use "grade"`)
+		d.warnKey(breakerStrategy.key, "is ignored in Java's dialect, so the rule watches slow calls", `use "grade"`)
 	}
-	d.doubtKey(slowRun, "has been ignored since Sentinel 1.8", `use "slowRatioThreshold" and "minRequestAmount"`)
+	d.warnKey(slowRun, "has been ignored since Sentinel 1.8", `use "slowRatioThreshold" and "minRequestAmount"`)
 	switch {
 	case r.Grade == core.SlowRatio && r.Count > 0 && r.Count < 1:
-		d.doubtField("Count", "looks like a ratio, but is the milliseconds above which a call is slow",
+		d.warnField("Count", "looks like a ratio, but is the milliseconds above which a call is slow",
 			`put the ratio in "slowRatioThreshold", or use "grade": 1 for errors`)
 	case r.Grade == core.SlowRatio && d.locate("SlowRatioThreshold", 0).member == nil:
-		d.doubtField("SlowRatioThreshold", "is absent, so the breaker opens only when every call is slow", "add it, such as 0.5")
+		d.warnField("SlowRatioThreshold", "is absent, so the breaker opens only when every call is slow", "add it, such as 0.5")
 	case r.Grade == core.ErrorCount && r.Count > 0 && r.Count < 1:
-		d.doubtField("Count", "looks like a ratio, but is a number of errors", `use "grade": 1 for a ratio`)
+		d.warnField("Count", "looks like a ratio, but is a number of errors", `use "grade": 1 for a ratio`)
 	case r.Grade == core.ErrorCount && !has(statInterval.key):
-		d.doubtField("StatInterval", "is absent, so errors are counted per second; before Sentinel 1.8 it was per minute", "add it")
+		d.warnField("StatInterval", "is absent, so errors are counted per second; before Sentinel 1.8 it was per minute", "add it")
 	}
 	if r.OpenFor >= 1000*time.Second && r.OpenFor%(500*time.Second) == 0 && r.OpenFor%time.Hour != 0 && !has(retryTimeout.key) {
-		d.doubtField("OpenFor", fmt.Sprintf("is in seconds, so the breaker stays open for %v", r.OpenFor), "divide milliseconds by 1000")
+		d.warnField("OpenFor", fmt.Sprintf("is in seconds, so the breaker stays open for %v", r.OpenFor), "divide milliseconds by 1000")
 	}
 }
 

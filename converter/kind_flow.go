@@ -111,7 +111,7 @@ func finishJavaFlow(d *decoder, o *object) {
 		}
 	}
 	if d.rule.kind == KindIsolation && r.Grade != core.InFlight {
-		d.fault(d.at(o.value), "this is a rate limit in Java's dialect, not an isolation rule",
+		d.errorAt(d.at(o.value), "this is a rate limit in Java's dialect, not an isolation rule",
 			`add "grade": 0, or read the document as flow`)
 	}
 }
@@ -145,10 +145,10 @@ func (d *decoder) reviewFlow(r *core.FlowRule) {
 	d.reviewResource(r.Resource, r.Regex)
 	d.reviewLimit(r.Count, r.Grade, r.Behavior)
 	if strings.IndexByte(r.LimitApp, ',') >= 0 {
-		d.doubtField("LimitApp", "is one caller's name in a flow rule, not a list", "write a rule for each caller")
+		d.warnField("LimitApp", "is one caller's name in a flow rule, not a list", "write a rule for each caller")
 	} else if namesCaller(*r) {
 		if plain := strings.ToLower(strings.TrimSpace(r.LimitApp)); plain == core.AllCallers || plain == core.OtherCallers {
-			d.doubtField("LimitApp", "names a caller, so other calls are not limited", "did you mean "+quote(plain)+"?")
+			d.warnField("LimitApp", "names a caller, so other calls are not limited", "did you mean "+quote(plain)+"?")
 		} else {
 			d.reviewName("LimitApp", r.LimitApp)
 		}
@@ -156,14 +156,14 @@ func (d *decoder) reviewFlow(r *core.FlowRule) {
 	if r.Strategy != core.Direct {
 		d.reviewName("RefResource", r.RefResource)
 	} else if r.RefResource != "" {
-		d.doubtField("RefResource", "has no effect while the rule measures its own traffic", "set the strategy, or remove it")
+		d.warnField("RefResource", "has no effect while the rule measures its own traffic", "set the strategy, or remove it")
 	}
 	if r.Grade != core.Rate {
 		return
 	}
 	if r.Behavior == core.Queue && r.Count > 0 && r.MaxQueueingTime > 0 &&
 		r.StatInterval.Seconds()/r.Count > 2*r.MaxQueueingTime.Seconds() {
-		d.doubtField("MaxQueueingTime", "is far shorter than the gap between calls, so hardly any call can queue", "raise it")
+		d.warnField("MaxQueueingTime", "is far shorter than the gap between calls, so hardly any call can queue", "raise it")
 	}
 	if r.ClusterMode {
 		d.reviewShared("Behavior", r.Behavior != core.Reject)

@@ -76,19 +76,19 @@ func (d *decoder) reviewGateway(r *core.GatewayFlowRule) {
 		d.reviewBucket(r.Count, r.Behavior, r.Burst, r.MaxQueueingTime)
 	}
 	if d.isOn(regex.key) {
-		d.doubtKey(regex.key, "is ignored in a gateway rule", "use a flow rule, or an API group")
+		d.warnKey(regex.key, "is ignored in a gateway rule", "use a flow rule, or an API group")
 	}
 	if r.Behavior == core.Queue {
-		d.doubtKey(maxWait.key, "is ignored in a gateway rule", `use "maxQueueingTimeoutMs"`)
+		d.warnKey(maxWait.key, "is ignored in a gateway rule", `use "maxQueueingTimeoutMs"`)
 	}
 	if r.Interval != time.Second && d.locate("Interval", 0).member == nil {
-		d.doubtField("Interval", "is absent, so it is taken as 1", "add it")
+		d.warnField("Interval", "is absent, so it is taken as 1", "add it")
 	}
 	if r.Param.Match == core.MatchRegex {
 		d.reviewRegex("Param.Pattern", 0, r.Param.Pattern)
 	}
 	if r.Param.Part == core.ClientIP && r.Param.Field != "" {
-		d.doubtField("Param.Field", "is ignored while the rule limits by client IP", `set "parseStrategy" to 2, 3 or 4`)
+		d.warnField("Param.Field", "is ignored while the rule limits by client IP", `set "parseStrategy" to 2, 3 or 4`)
 	}
 }
 

@@ -28,18 +28,18 @@ func isNestedGroup(item value) bool {
 func (d *decoder) reviewGroup(r *core.APIGroup) {
 	d.reviewName("Name", r.Name)
 	if len(r.Paths) == 0 {
-		d.doubtField("Paths", "has no pattern, so the group matches nothing", "add one")
+		d.warnField("Paths", "has no pattern, so the group matches nothing", "add one")
 	}
 	for i, path := range r.Paths {
 		if path.Match == core.MatchRegex {
 			d.reviewRegex("Paths.Pattern", i, path.Pattern)
 		} else if path.Match == core.MatchEqual && hasWildcard(path.Pattern) {
-			d.doubtItem("Paths.Pattern", i, "is compared as plain text, wildcards included", `set "matchStrategy" to 1`)
+			d.warnItem("Paths.Pattern", i, "is compared as plain text, wildcards included", `set "matchStrategy" to 1`)
 		}
 	}
 	for item := range d.rule.find(predicates.key).children() {
 		if isNestedGroup(item) {
-			d.doubt(d.at(item.member(groupKey)), `nested "items" are left out, since Java never matches them`,
+			d.warnAt(d.at(item.member(groupKey)), `nested "items" are left out, since Java never matches them`,
 				`move the patterns up into "predicateItems"`)
 		}
 	}

@@ -112,7 +112,7 @@ func finishGolangException(d *decoder, o *object) {
 // readExceptionValue reads a value's text as the Java type class.
 func (d *decoder) readExceptionValue(o *object, v value, class string) {
 	e := typed[core.ParamException](o)
-	e.Value = core.ValueOf("") // so that a fault is not reported twice
+	e.Value = core.ValueOf("") // so that an error is not reported twice
 	if v == nil {
 		return
 	}
@@ -181,7 +181,7 @@ func (d *decoder) reviewParam(r *core.ParamFlowRule) {
 	case r.Grade == core.Rate:
 		d.reviewBucket(r.Count, r.Behavior, r.Burst, r.MaxQueueingTime)
 	case d.rule.golang && d.rule.find(metricType.key) == nil:
-		d.doubtField("Grade", "is absent, so calls in flight are limited, not their rate", "add it")
+		d.warnField("Grade", "is absent, so calls in flight are limited, not their rate", "add it")
 	}
 	if len(r.Exceptions) < 2 {
 		return
@@ -189,7 +189,7 @@ func (d *decoder) reviewParam(r *core.ParamFlowRule) {
 	seen := make(map[core.Value]bool, len(r.Exceptions))
 	for i, e := range r.Exceptions {
 		if seen[e.Value] {
-			d.doubtItem("Exceptions.Count", i, "replaces an earlier limit for "+quote(e.Value.String()), "keep one")
+			d.warnItem("Exceptions.Count", i, "replaces an earlier limit for "+quote(e.Value.String()), "keep one")
 		}
 		seen[e.Value] = true
 	}

@@ -65,22 +65,22 @@ func finishJavaSystem(d *decoder, o *object) {
 	for _, f := range systemLimits {
 		names = append(names, quote(f.name))
 	}
-	d.fault(d.at(o.value), "the rule has no threshold", "add "+oneOf(names))
+	d.errorAt(d.at(o.value), "the rule has no threshold", "add "+oneOf(names))
 }
 
 func (d *decoder) reviewSystem(r *core.SystemRule) {
 	if limitsNothing(*r) {
-		d.doubt(d.at(d.rule.value), "every threshold is off, so the rule does nothing", "set one, or remove the rule")
+		d.warnAt(d.at(d.rule.value), "every threshold is off, so the rule does nothing", "set one, or remove the rule")
 	}
 	for _, f := range systemLimits {
 		if n, ok := d.number(d.rule.find(f.key)); ok && n == 0 {
-			d.doubtKey(f.key, "is 0, which refuses nearly every inbound call", "use -1 to switch it off")
+			d.warnKey(f.key, "is 0, which refuses nearly every inbound call", "use -1 to switch it off")
 		}
 	}
 	if d.rule.shape == javaSystem {
-		d.doubtKey(avgLoad.key, `is ignored beside "highestSystemLoad"`, "keep one")
+		d.warnKey(avgLoad.key, `is ignored beside "highestSystemLoad"`, "keep one")
 	}
-	d.doubtKey(resource.key, "is ignored: a system rule guards all inbound calls", "remove it")
+	d.warnKey(resource.key, "is ignored: a system rule guards all inbound calls", "remove it")
 }
 
 func limitsNothing(r core.SystemRule) bool {

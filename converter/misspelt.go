@@ -28,7 +28,7 @@ func closest(name string, shapes []*shape) (best miss) {
 }
 
 // misspellsLimit reports whether an unknown key is nearly a flow rule's limit.
-// Such a slip must not turn a limit for one caller into a list that admits only it.
+// Such a typo must not turn a limit for one caller into a list that admits only it.
 func (d *decoder) misspellsLimit(m value) bool {
 	meant := d.meant(javaFlow, m)
 	return meant.field != nil && meant.field.to == count.to
@@ -51,16 +51,16 @@ func (d *decoder) meant(s *shape, m value) miss {
 // ignoring it would change the rule unnoticed.
 func (d *decoder) checkSpelling(o *object, m value) (near bool) {
 	meant := d.meant(o.shape, m)
-	if meant.field == nil || d.faults.full() {
+	if meant.field == nil || d.errors.full() {
 		d.reviewUnknown(m)
 		return false
 	}
-	message, mend := quote(d.name(m))+" is not a field", "did you mean "+quote(meant.field.name)+"?"
+	message, fix := quote(d.name(m))+" is not a field", "did you mean "+quote(meant.field.name)+"?"
 	if meant.field.has(lenient) || d.isDefault(meant, m) {
-		d.warnUnknown(m, message+", and is ignored", mend)
+		d.warnUnknown(m, message+", and is ignored", fix)
 		return true
 	}
-	d.fault(d.at(m), message, mend)
+	d.errorAt(d.at(m), message, fix)
 	for _, f := range o.shape.fields {
 		if f.key == meant.field.key || f.to != "" && f.to == meant.field.to && o.find(f.key) == nil {
 			d.fail(o, f.key)

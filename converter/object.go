@@ -33,7 +33,7 @@ type objectReader struct {
 	seenIn   []int   // by key, the last object that had it
 	gathered int     // objects so far
 
-	failed []failure // in the rule in hand, so that one slip is one fault
+	failed []failure // in the rule being read, so that one typo is one error
 	misses map[missKey]miss
 
 	kept      []keptMember
@@ -67,7 +67,7 @@ func (d *decoder) readObject(o *object) (extra string) {
 	}
 	for i := range o.shape.fields {
 		if f := &o.shape.fields[i]; f.has(required) && o.find(f.key) == nil && !d.hasFailed(o.value, f.key) {
-			d.faultMissing(o, f)
+			d.missingField(o, f)
 		}
 	}
 	if o.shape.finish != nil {
@@ -98,7 +98,7 @@ func (d *decoder) readPart(s *shape, v value, into reflect.Value, idle bool) (ex
 func (d *decoder) readField(o *object, f *field, m value) {
 	if isRef(m) {
 		d.fail(o, f.key)
-		d.faultRef(m)
+		d.badRef(m)
 		return
 	}
 	into, keptBefore := f.in(o.into), len(d.kept)
@@ -126,7 +126,7 @@ func (d *decoder) readOther(o *object, m value) {
 		for _, f := range o.shape.fields {
 			d.fail(o, f.key)
 		}
-		d.faultRef(m)
+		d.badRef(m)
 		return
 	case k < knownKeys && (m.is('n') || o.shape.inFamily.has(k) || k == entityKey):
 		return // absent, or without effect beside the other keys
@@ -144,17 +144,17 @@ func (d *decoder) readOther(o *object, m value) {
 	d.kept = append(d.kept, keptMember{m[0].key, d.rawName(m), d.compact(m)})
 }
 
-func (d *decoder) faultMissing(o *object, f *field) {
+func (d *decoder) missingField(o *object, f *field) {
 	d.fail(o, f.key)
 	if i := slices.IndexFunc(o.members, func(m value) bool { return m[0].key == f.key }); i >= 0 {
-		d.faultValue(o.members[i], f.about) // null
+		d.badValue(o.members[i], f.about) // null
 		return
 	}
-	d.fault(place{o.value[0].start, f.name}, quote(f.name)+" is missing", "add "+f.about)
+	d.errorAt(place{o.value[0].start, f.name}, quote(f.name)+" is missing", "add "+f.about)
 }
 
-func (d *decoder) faultRef(m value) {
-	d.fault(d.at(m), quote(d.name(m))+` is a "$ref" link to a value elsewhere`,
+func (d *decoder) badRef(m value) {
+	d.errorAt(d.at(m), quote(d.name(m))+` is a "$ref" link to a value elsewhere`,
 		"write the value out, or have the dashboard save without links (fastjson's DisableCircularReferenceDetect)")
 }
 
@@ -162,12 +162,12 @@ func (d *decoder) faultRef(m value) {
 func (d *decoder) refuse(o *object, m value, want string) {
 	if !d.hasFailed(o.value, m[0].key) {
 		d.fail(o, m[0].key)
-		d.faultValue(m, want)
+		d.badValue(m, want)
 	}
 }
 
 func (d *decoder) fail(o *object, k key) {
-	if !d.faults.full() {
+	if !d.errors.full() {
 		d.failed = append(d.failed, failure{o.value[0].start, k})
 	}
 }
@@ -245,7 +245,7 @@ type site struct {
 	hasDefault bool
 }
 
-// locate finds a typed field of the rule in hand, by its path as in core.Fault.
+// locate finds a typed field of the rule being read, by its path as in core.Fault.
 func (d *decoder) locate(path string, item int) site {
 	return d.locateIn(d.rule.shape, d.rule.value, d.rule.members, path, item)
 }
@@ -283,9 +283,9 @@ func (d *decoder) locateIn(s *shape, v value, ms members, path string, item int)
 	return site{place: place{v[0].start, path}}
 }
 
-// faultRange reports a fault of the typed rule in the document's terms.
-func (d *decoder) faultRange(fault core.Fault) {
-	if d.faults.full() {
+// badRange reports an error of the typed rule in the document's terms.
+func (d *decoder) badRange(fault core.Fault) {
+	if d.errors.full() {
 		return
 	}
 	at := d.locate(fault.Field, fault.Item)
@@ -305,5 +305,5 @@ func (d *decoder) faultRange(fault core.Fault) {
 			message += " while " + quote(with.field) + " is " + d.show(with.member)
 		}
 	}
-	d.fault(at.place, message, "it must be "+fault.Want)
+	d.errorAt(at.place, message, "it must be "+fault.Want)
 }

@@ -299,7 +299,7 @@ func (p *patcher) readsAs(f *format, text string, rule reflect.Value) bool {
 	d := decoder{scanner: scanner{yaml: p.doc.yaml}}
 	v, read := d.scan([]byte(text)), f.java.fresh()
 	d.rule.kind = kind
-	if d.readRule(f, v, read); len(d.faults) > 0 {
+	if d.readRule(f, v, read); len(d.errors) > 0 {
 		return false
 	}
 	got, _ := p.enc.item(f.java, read)

@@ -12,10 +12,10 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
-// maxProblems is how many faults, or warnings, one document reports.
+// maxProblems is how many errors, or warnings, one document reports.
 const maxProblems = 100
 
-// A Problem is a fault or a doubt at one place in a document.
+// A Problem is an error or a warning at one place in a document.
 type Problem struct {
 	Source       string // as given to WithSource
 	Line, Column int    // from 1; columns count characters
@@ -53,11 +53,11 @@ func (p Problem) String() string {
 	return s + p.Message + "; " + p.Mend
 }
 
-// An Error lists the faults for which a document was refused. After 100, a last
+// An Error lists the errors for which a document was refused. After 100, a last
 // entry says that there are more.
 type Error struct{ Faults []Problem }
 
-// Error returns one line for each fault.
+// Error returns one line for each error.
 func (e *Error) Error() string {
 	lines := make([]string, len(e.Faults))
 	for i, fault := range e.Faults {
@@ -85,7 +85,7 @@ func (d *decoder) at(v value) place {
 }
 
 // report adds a problem with the rule being read.
-func (d *decoder) report(list *problems, at place, message, mend string) {
+func (d *decoder) report(list *problems, at place, message, fix string) {
 	if list.full() {
 		return
 	}
@@ -94,20 +94,20 @@ func (d *decoder) report(list *problems, at place, message, mend string) {
 		p.Message = fmt.Sprintf("there are more, but only %d are listed", maxProblems)
 	} else {
 		p.Kind, p.Rule, p.Resource = d.rule.kind, d.rule.number, d.resourceName()
-		p.Field, p.Message, p.Mend = at.field, message, mend
+		p.Field, p.Message, p.Mend = at.field, message, fix
 	}
 	*list = append(*list, p)
 }
 
-func (d *decoder) fault(at place, message, mend string) { d.report(&d.faults, at, message, mend) }
+func (d *decoder) errorAt(at place, message, fix string) { d.report(&d.errors, at, message, fix) }
 
-// faultValue reports a member or an element whose value is not what it must be.
-func (d *decoder) faultValue(v value, want string) {
+// badValue reports a member or an element whose value is not what it must be.
+func (d *decoder) badValue(v value, want string) {
 	at, subject := d.at(v), "an entry"
 	if v[0].key != noKey {
 		subject = quote(at.field)
 	}
-	d.fault(at, subject+" can't be "+d.show(v), "it must be "+want)
+	d.errorAt(at, subject+" can't be "+d.show(v), "it must be "+want)
 }
 
 func (d *decoder) resourceName() string {

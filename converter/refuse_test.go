@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
-func faultsOf(t *testing.T, document string, opts ...converter.Option) []converter.Problem {
+func errorsOf(t *testing.T, document string, opts ...converter.Option) []converter.Problem {
 	t.Helper()
 	_, err := converter.Decode([]byte(document), opts...)
 	refusal, ok := errors.AsType[*converter.Error](err)
@@ -21,7 +21,7 @@ func faultsOf(t *testing.T, document string, opts ...converter.Option) []convert
 	return refusal.Faults
 }
 
-// TestRefused gives a document with one slip, and a part of its one fault.
+// TestRefused gives a document with one typo, and a part of its one error.
 func TestRefused(t *testing.T) {
 	const cluster = `,"clusterMode":true,"clusterConfig":{"flowId":1`
 	for _, c := range []struct {
@@ -168,7 +168,7 @@ func TestRefused(t *testing.T) {
 		{"flow", `{"system":[{"qps":1}]}`, "the bundle has system rules"},
 	} {
 		t.Run(c.document, func(t *testing.T) {
-			faults := faultsOf(t, c.document, converter.WithKind(c.kind))
+			faults := errorsOf(t, c.document, converter.WithKind(c.kind))
 			require.Len(t, faults, 1)
 			assert.Contains(t, faults[0].String(), c.want)
 			assert.NotEmpty(t, faults[0].Mend)
@@ -177,7 +177,7 @@ func TestRefused(t *testing.T) {
 }
 
 func TestAllFaultsAreReportedWithTheirPlaces(t *testing.T) {
-	faults := faultsOf(t, "\ufeff[ // 注\r\n"+
+	faults := errorsOf(t, "\ufeff[ // 注\r\n"+
 		`{"resource": "订单", "Grade": 7, "count": -1},`+"\r\n"+
 		`{"resource": "b", "count": 1},`+"\n"+
 		`	{"count": 1}]`, converter.WithSource("f.json"))
@@ -189,7 +189,7 @@ func TestAllFaultsAreReportedWithTheirPlaces(t *testing.T) {
 }
 
 func TestMessagesKeepTextAsText(t *testing.T) {
-	message := faultsOf(t, `{"resource":"\u001b[2J\n`+strings.Repeat("x", 9000)+`","count":"\u202e"}`)[0].String()
+	message := errorsOf(t, `{"resource":"\u001b[2J\n`+strings.Repeat("x", 9000)+`","count":"\u202e"}`)[0].String()
 	assert.Contains(t, message, `("\x1b[2J\nxxx`)
 	assert.Contains(t, message, `"\u202e"`)
 	assert.Less(t, len(message), 300)
@@ -222,12 +222,12 @@ func TestLimits(t *testing.T) {
 		"10000 different keys": keys(10_001),
 		"over 2097152 values":  "[" + strings.Repeat("0,", 2<<20) + "0]",
 	} {
-		faults := faultsOf(t, beyond)
+		faults := errorsOf(t, beyond)
 		require.Len(t, faults, 1)
 		assert.Contains(t, faults[0].Message, want)
 	}
 
-	faults := faultsOf(t, "["+strings.Repeat("{},", 10_000)+"]")
+	faults := errorsOf(t, "["+strings.Repeat("{},", 10_000)+"]")
 	require.Len(t, faults, 101)
 	assert.Contains(t, faults[100].Message, "there are more")
 }

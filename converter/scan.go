@@ -23,7 +23,7 @@ const (
 	maxKeys   = 10_000   // different unknown keys
 )
 
-// errRefused ends a scan that has reported its fault.
+// errRefused ends a scan that has reported its error.
 var errRefused = errors.New("refused")
 
 // A scanner lays a document's values out as tokens.
@@ -41,14 +41,14 @@ type scanner struct {
 // an error and returns nil.
 func (d *decoder) scanDocument(data []byte) value {
 	if len(data) > MaxSize {
-		d.fault(place{}, fmt.Sprintf("the document is larger than %d MiB", MaxSize>>20), "split it between several sources")
+		d.errorAt(place{}, fmt.Sprintf("the document is larger than %d MiB", MaxSize>>20), "split it between several sources")
 		return nil
 	}
 	data, d.extended = toUTF8(data)
 	d.original = data
 	switch {
 	case bytes.HasPrefix(bytes.TrimSpace(data), []byte("<")):
-		d.fault(place{}, "the document is XML or HTML", "write the rules as JSON or YAML")
+		d.errorAt(place{}, "the document is XML or HTML", "write the rules as JSON or YAML")
 		return nil
 	case startsAsYAML(data):
 		return d.scanYAML(data)
@@ -80,7 +80,7 @@ func (d *decoder) scan(data []byte) value {
 		err = d.tokenize()
 	}
 	if err != nil {
-		d.faultSyntax(err)
+		d.badSyntax(err)
 		return nil
 	}
 	return d.tokens
@@ -180,29 +180,29 @@ func (d *decoder) scanKey(in *jsontext.Decoder, t *token) error {
 	return nil
 }
 
-func (d *decoder) exceeded(in *jsontext.Decoder, message, mend string) error {
-	d.fault(place{offset: int32(max(0, in.InputOffset()-1))}, message, mend)
+func (d *decoder) exceeded(in *jsontext.Decoder, message, fix string) error {
+	d.errorAt(place{offset: int32(max(0, in.InputOffset()-1))}, message, fix)
 	return errRefused
 }
 
-func (d *decoder) faultSyntax(err error) {
+func (d *decoder) badSyntax(err error) {
 	bad, isSyntax := errors.AsType[*jsontext.SyntacticError](err)
 	switch {
 	case errors.Is(err, errRefused):
 	case !isSyntax:
-		d.fault(place{}, "the document is empty", "write [] for no rules")
+		d.errorAt(place{}, "the document is empty", "write [] for no rules")
 	case bytes.IndexByte(d.text[:min(4, len(d.text))], 0) >= 0:
-		d.fault(place{}, "the document is in UTF-32, in UTF-16 with no byte order mark, or is not text", "save it as UTF-8")
+		d.errorAt(place{}, "the document is in UTF-32, in UTF-16 with no byte order mark, or is not text", "save it as UTF-8")
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		d.fault(place{offset: int32(len(bytes.TrimRight(d.text, " \t\r\n")))}, "the document ends too early",
+		d.errorAt(place{offset: int32(len(bytes.TrimRight(d.text, " \t\r\n")))}, "the document ends too early",
 			"close each quote, brace and bracket, and check that none of it was cut off")
 	default:
-		d.fault(place{offset: int32(bad.ByteOffset)}, bad.Err.Error(), mendSyntax(bad.Err, d.text[bad.ByteOffset:]))
+		d.errorAt(place{offset: int32(bad.ByteOffset)}, bad.Err.Error(), fixForSyntax(bad.Err, d.text[bad.ByteOffset:]))
 	}
 }
 
-// mendSyntax guesses the cause of a syntax error from the text that follows.
-func mendSyntax(err error, rest []byte) string {
+// fixForSyntax guesses the cause of a syntax error from the text that follows.
+func fixForSyntax(err error, rest []byte) string {
 	switch r, size := utf8.DecodeRune(rest); {
 	case r == utf8.RuneError && size == 1:
 		return "save the document as UTF-8"

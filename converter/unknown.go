@@ -77,7 +77,7 @@ func (d *decoder) guessIntent(name string) string {
 	return `remove it, or start its name with "_" if it is a note`
 }
 
-func (d *decoder) warnUnknown(m value, message, mend string) {
+func (d *decoder) warnUnknown(m value, message, fix string) {
 	list := d.unknown.list
 	if list == nil && d.warn != nil {
 		list = &d.warnings
@@ -85,6 +85,6 @@ func (d *decoder) warnUnknown(m value, message, mend string) {
 	if list == nil || list.full() || d.unknown.stored[strings.ToLower(d.name(m))] {
 		return
 	}
-	d.report(list, d.at(m), message, mend)
+	d.report(list, d.at(m), message, fix)
 	(*list)[len(*list)-1].UnknownKey = true
 }

@@ -60,12 +60,12 @@ func (y *yamlSource) position(offset int) (line, column int) {
 
 // A yamlError is a problem at a place in the YAML text.
 type yamlError struct {
-	line, column  int
-	message, mend string
+	line, column int
+	message, fix string
 }
 
-func badNode(n *yaml.Node, message, mend string) *yamlError {
-	return &yamlError{n.Line, n.Column, message, mend}
+func badNode(n *yaml.Node, message, fix string) *yamlError {
+	return &yamlError{n.Line, n.Column, message, fix}
 }
 
 // scanYAML is like scan, for YAML.
@@ -80,7 +80,7 @@ func (d *decoder) scanYAML(text []byte) value {
 	}
 	if bad != nil {
 		at := cursor{text: text}
-		d.fault(place{offset: int32(at.seek(bad.line, bad.column))}, bad.message, bad.mend)
+		d.errorAt(place{offset: int32(at.seek(bad.line, bad.column))}, bad.message, bad.fix)
 		return nil
 	}
 	if d.outline == nil {
@@ -132,17 +132,17 @@ func (y *yamlSource) explain(err error) *yamlError {
 		e.line, e.column = 1+bytes.Count(before, []byte("\n")), 1+utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:])
 	}
 	at := cursor{text: y.text}
-	line := y.text[at.seek(e.line, 1):]
-	line, _, _ = bytes.Cut(line, []byte("\n"))
+	lineBefore, lineStart := at.seek(e.line-1, 1), at.seek(e.line, 1)
+	line, _, _ := bytes.Cut(y.text[lineStart:], []byte("\n"))
 	switch {
 	case !utf8.Valid(y.text):
-		e.mend = "save the document as UTF-8"
+		e.fix = "save the document as UTF-8"
 	case bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")):
-		e.mend = "indent with spaces, not tabs"
-	case bytes.ContainsAny(line, "\u00a0\u3000：，“”"):
-		e.mend = "use plain spaces and ASCII punctuation"
+		e.fix = "indent with spaces, not tabs"
+	case bytes.ContainsAny(y.text[lineBefore:lineStart+len(line)], "\u00a0\u3000：，“”"):
+		e.fix = "this line or the one before has a no-break space or full-width punctuation; retype it in plain ASCII"
 	default:
-		e.mend = `check the indentation, and put quotes around text that has ": " or " #", or starts with a symbol such as * or {`
+		e.fix = `check the indentation, and put quotes around text that has ": " or " #", or starts with a symbol such as * or {`
 	}
 	return e
 }
@@ -157,10 +157,10 @@ func checkEnd(text, previous []byte) *yamlError {
 	switch {
 	case hasEndMarker(previous):
 		cutOff.message = `the file seems cut off: it lacks the last line "...", which it had before`
-		cutOff.mend = `write all of it, and end it with a line "..."`
+		cutOff.fix = `write all of it, and end it with a line "..."`
 	case bytes.HasSuffix(previous, []byte("\n")) && !bytes.HasSuffix(text, []byte("\n")):
 		cutOff.message = "the file seems cut off: it stops in the middle of a line"
-		cutOff.mend = "write all of it, and end the last line with a newline"
+		cutOff.fix = "write all of it, and end the last line with a newline"
 	default:
 		return nil
 	}

@@ -67,6 +67,7 @@ func TestYAMLRefused(t *testing.T) {
 		"- {resource: a, count: 1, count: 2}":      `"count" is given twice`,
 		"- resource: a\n\tcount: 1\n":              "indent with spaces",
 		"- resource: a\n count: 1\n":               "line 2, column 2: invalid YAML",
+		"- resource:\u00a0a\n  count: 1\n":         "a no-break space",
 		"- resource: *\n  count: 1\n":              "put quotes around",
 		"- resource: {{name}}\n  count: 1\n":       "fill in any template",
 		"- count: 1\n  resource: \xb6\xa9\n":       "line 2, column 13: invalid YAML",
@@ -83,7 +84,7 @@ func TestYAMLRefused(t *testing.T) {
 		"- [" + strings.Repeat("a,", 2<<20) + "]":  "larger than YAML may be",
 	} {
 		t.Run(document[:min(40, len(document))], func(t *testing.T) {
-			assertOnly(t, want, faultsOf(t, document))
+			assertOnly(t, want, errorsOf(t, document))
 		})
 	}
 }
@@ -101,7 +102,7 @@ func TestYAMLThatIsCutOff(t *testing.T) {
 			require.Error(t, err, "%q", cut)
 		}
 	}
-	assertOnly(t, "line 2, column 1: the file seems cut off", faultsOf(t, whole[:24], converter.WithPrevious([]byte(whole))))
+	assertOnly(t, "line 2, column 1: the file seems cut off", errorsOf(t, whole[:24], converter.WithPrevious([]byte(whole))))
 
 	for previous, next := range map[string]string{whole: whole[:27], whole[:26]: whole[:25], whole + "...": "[]", "[]\n": whole[:26]} {
 		_, err := converter.Decode([]byte(next), converter.WithPrevious([]byte(previous)))

@@ -244,6 +244,8 @@ func TestEveryDocumentSurvivesTheDashboard(t *testing.T) {
 
 			field, value := "count", any(1)
 			switch page.kind {
+			case core.KindDegrade:
+				value = 0.75
 			case core.KindSystem:
 				field, value = "qps", 4242
 			case core.KindAuthority:

@@ -67,7 +67,7 @@ func (p *player) play(ctx context.Context, trace io.Reader) error {
 	lines.Buffer(nil, converter.MaxSize)
 	number := 1
 	for ; lines.Scan() && ctx.Err() == nil; number++ {
-		if text := bytes.TrimSpace(lines.Bytes()); len(text) > 0 {
+		if text := bytes.TrimSpace(lines.Bytes()); len(text) > 0 && text[0] != '#' && !bytes.HasPrefix(text, []byte("//")) {
 			if err := p.playLine(ctx, number, text); err != nil {
 				return fmt.Errorf("line %d: %w", number, err)
 			}
