@@ -61,7 +61,7 @@ func TestFmtPrintsNothingOfABadDocument(t *testing.T) {
 }
 
 func TestCheckAndFmtRefuseWrongCalls(t *testing.T) {
-	for _, args := range [][]string{{"check"}, {"fmt", "a", "b"}, {"fmt", "--kind", "hotspot", "-"}, {"check", "zookeeper://127.0.0.1/a"}} {
+	for _, args := range [][]string{{"check"}, {"fmt", "a", "b"}, {"fmt", "--kind", "hotspot", "-"}, {"check", "nosuchstore://127.0.0.1/a"}} {
 		code, _, _ := inspect(t, "[]", args...)
 		assert.Equal(t, exitUsage, code, args)
 	}
