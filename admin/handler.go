@@ -53,7 +53,11 @@ type Option func(*Handler)
 
 // WithSources reports on the sources that rules come from. It may be repeated.
 func WithSources(bindings ...*datasource.Binding) Option {
-	return func(h *Handler) { h.sources = append(h.sources, bindings...) }
+	return func(h *Handler) {
+		for _, binding := range bindings {
+			h.sources = append(h.sources, binding.Split()...)
+		}
+	}
 }
 
 // WithRules replaces [core.Engine.Rules] as the account of how each rule has

@@ -32,6 +32,8 @@ var (
 	sourceRefusing = newFamily(gauge, "sluice_source_refusing", "Whether the store holds a document that was refused.", "source")
 	sourceRefusals = newFamily(counter, "sluice_source_refusals_total", "Documents refused.", "source")
 	sourceRules    = newFamily(gauge, "sluice_source_rules", "Rules in the document in force.", "source")
+	sourceBaseline = newFamily(gauge, "sluice_source_on_baseline", "Whether the program's baseline rules stand in for the document.", "source")
+	sourceNoCopy   = newFamily(gauge, "sluice_source_copy_failing", "Whether the last good copy cannot be written.", "source")
 	sourceAge      = newFamily(gauge, "sluice_source_age_seconds", "Time since the rules in force were applied.", "source")
 	sourceInfo     = newFamily(gauge, "sluice_source_info", "The digest of the document in force.", "digest", "source")
 
@@ -43,7 +45,7 @@ var (
 	families = []*family{
 		callsPassed, callsBlocked, callsShadowed, callsFailed, responseTime, callsInFlight, breakerState,
 		rulesLoaded, rulesUnshared,
-		sourceUp, sourceMissing, sourceRefusing, sourceRefusals, sourceRules, sourceAge, sourceInfo,
+		sourceUp, sourceMissing, sourceRefusing, sourceRefusals, sourceRules, sourceBaseline, sourceNoCopy, sourceAge, sourceInfo,
 		clusterUp, clusterFleetSize, clusterRoundTrips, clusterFallbacks,
 	}
 )
@@ -61,7 +63,7 @@ func (h *Handler) scrape() scrape {
 
 	reported := make(map[string]bool) // a repeated series would fail the whole scrape
 	for _, source := range h.sources {
-		if status := source.Status(); !reported[status.Source] {
+		if status := source.Status(); !status.Unused && !reported[status.Source] {
 			reported[status.Source] = true
 			s.addSource(status, now)
 		}
@@ -122,6 +124,8 @@ func (s scrape) addSource(status datasource.Status, now time.Time) {
 	s.add(sourceRefusing, source, oneIf(status.LastRefusal.Current))
 	s.add(sourceRefusals, source, float64(status.Refused))
 	s.add(sourceRules, source, float64(status.Rules))
+	s.add(sourceBaseline, source, oneIf(status.FromBaseline))
+	s.add(sourceNoCopy, source, oneIf(status.CopyProblem != ""))
 	s.add(sourceInfo, labelSet{label("digest", status.Digest), source[0]}, 1)
 	if !status.AppliedAt.IsZero() {
 		s.add(sourceAge, source, max(0, now.Sub(status.AppliedAt).Seconds()))

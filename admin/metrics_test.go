@@ -81,6 +81,8 @@ func TestMetrics(t *testing.T) {
 			`sluice_source_refusing` + source + ` 1`,
 			`sluice_source_refusals_total` + source + ` 1`,
 			`sluice_source_rules` + source + ` 1`,
+			`sluice_source_on_baseline` + source + ` 0`,
+			`sluice_source_copy_failing` + source + ` 0`,
 			`sluice_cluster_up 1`,
 			`sluice_cluster_fleet_size 3`,
 			`sluice_cluster_round_trips_total 40`,

@@ -134,3 +134,15 @@ func callsInASecond(engine *core.Engine, names []string, meanwhile func()) float
 	callers.Wait()
 	return float64(calls.Load()) / time.Since(began).Seconds()
 }
+
+// BenchmarkWatchedByConsole is what one console costs an instance with 1,000
+// resources and rules: each second, one reading of its traffic and one of its status.
+func BenchmarkWatchedByConsole(b *testing.B) {
+	engine, _ := scrapedEngine(b, 1000)
+	handler := admin.New(engine)
+	for b.Loop() {
+		scrapeOnce(b, handler, "/traffic")
+		scrapeOnce(b, handler, "/status")
+	}
+	b.ReportMetric(100*b.Elapsed().Seconds()/float64(b.N), "%-of-a-core")
+}

@@ -21,8 +21,10 @@ import (
 
 const waitLimit = time.Minute
 
-// noteErrors runs before the page's own scripts.
+// noteErrors runs before the page's own scripts. It also keeps the browser from
+// asking whether to leave a page with unpublished text.
 const noteErrors = `window.errors = [];
+addEventListener("beforeunload", (e) => e.stopImmediatePropagation());
 for (const type of ["error", "unhandledrejection", "securitypolicyviolation"])
 	addEventListener(type, (e) => errors.push(String(e.message ?? e.reason ?? e.violatedDirective ?? e.type)), true)`
 

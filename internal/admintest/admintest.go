@@ -86,13 +86,20 @@ func (p *Process) Bind(document string, options ...datasource.Option) *File {
 	p.tb.Helper()
 	f := &File{Path: filepath.Join(p.tb.TempDir(), "rules.json"), tb: p.tb}
 	require.NoError(p.tb, os.WriteFile(f.Path, []byte(document), 0o600))
-	source, err := datasource.Open(p.tb.Context(), f.Path)
+	f.Binding = p.Follow(f.Path, options...)
+	return f
+}
+
+// Follow binds a source to the engine.
+func (p *Process) Follow(url string, options ...datasource.Option) *datasource.Binding {
+	p.tb.Helper()
+	source, err := datasource.Open(p.tb.Context(), url)
 	require.NoError(p.tb, err)
-	f.Binding, err = datasource.Bind(p.tb.Context(), p.Engine, source,
+	binding, err := datasource.Bind(p.tb.Context(), p.Engine, source,
 		append(options, datasource.WithoutCopy(), datasource.WithLogger(p.Logger))...)
 	require.NoError(p.tb, err)
-	p.tb.Cleanup(func() { _ = f.Close() })
-	return f
+	p.tb.Cleanup(func() { _ = binding.Close() })
+	return binding
 }
 
 // Publish replaces the document, and waits until it is applied or refused.

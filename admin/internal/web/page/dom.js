@@ -79,7 +79,7 @@ export const shortRevision = (revision) => visible(revision.length > 12 ? `${rev
 export const badge = (tone, text) => h(`span.badge.${tone}`, text);
 
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
-const small = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 });
+const small = new Intl.NumberFormat("en", { maximumSignificantDigits: 2, maximumFractionDigits: 4, roundingPriority: "lessPrecision" });
 export const number = (n) => (Number.isFinite(n) ? (n < 10 ? small : whole).format(n) : "–");
 export const clock = (time) => new Date(time).toLocaleTimeString("en-GB");
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;

@@ -25,7 +25,7 @@ class Series {
   // rateOf returns the growth of a row's totals in a second. Totals that fell
   // have started again. The console works the rates out itself.
   rateOf(row, { seconds, given }) {
-    if (given) return counts((key) => row.rate?.[key] ?? 0);
+    if (given) return counts((key) => (row.rate?.[key] ?? 0) / seconds);
     const before = counters.some((key) => (row[key] ?? 0) < this.totals[key]) ? {} : this.totals;
     return counts((key) => ((row[key] ?? 0) - (before[key] ?? 0)) / seconds);
   }
@@ -46,7 +46,7 @@ class Sum extends Series {
 
   follow(rows, interval) {
     const members = new Map();
-    const sum = counts(() => (interval.given || interval.seconds ? 0 : NaN));
+    const sum = counts(() => (interval.seconds ? 0 : NaN));
     let inFlight = 0;
     this.totals = { passed: 0, blocked: 0 };
     for (const row of rows) {
@@ -78,10 +78,12 @@ export class History {
 
   update(reading) {
     const at = performance.now();
+    const given = "ratesReady" in reading;
+    // After a restart the totals do not compare, so one reading has no rate.
+    const measured = reading.started === this.#last?.started && (reading.millis - this.#last?.millis) / 1000;
     const interval = {
-      given: reading.rates,
-      // After a restart the totals do not compare, so one reading has no rate.
-      seconds: reading.started === this.#last?.started ? (reading.millis - this.#last.millis) / 1000 || NaN : NaN,
+      given,
+      seconds: Number(given ? reading.ratesReady : measured) || NaN, // what the growth is divided by
       steps: Math.min(points, Math.round((at - this.#last?.at) / 1000) || 1),
     };
     this.#last = { at, millis: reading.millis, started: reading.started };

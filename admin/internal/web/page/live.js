@@ -9,13 +9,15 @@ import { view } from "./view.js";
 
 // startLiveView asks for the traffic and the status, and draws them.
 //
-//   server      what to call the server when it does not answer
-//   query()     what to add to each request
-//   title(live) the tab's title
-//   drawMore(live) draws the rest of the page; onError(error) hears of failures
-export function startLiveView({ server, query = () => "", title, drawMore, onError }) {
+//   server          what to call the server when it does not answer
+//   query()         what to add to each request
+//   title(live)     the tab's title
+//   drawMore(live)  draws the rest of the page
+//   onError(error)  hears of each failed request
+//   controls        functions that add buttons: resource(name) and rule(rule)
+export function startLiveView({ server, query = () => "", title, drawMore, onError, controls = {} }) {
   const lost = new Map(); // the paths that fail, with why and since when
-  const live = { history: new History(), reading: undefined, status: undefined, redraw, refresh };
+  const live = { history: new History(), reading: undefined, status: undefined, controls, redraw, refresh };
 
   function redraw() {
     const [failure] = lost.values();
@@ -23,16 +25,17 @@ export function startLiveView({ server, query = () => "", title, drawMore, onErr
     document.title = (failure ? "No contact: " : "") + (live.status ? title(live) : "Sluice");
     draw("contact", failure && alert("bad",
       `${server} does not answer, since ${clock(failure.since)}. What you see is out of date.`, `${failure.message} Trying again.`));
-    draw("charts", charts(live.history));
-    draw("resources", resources(live.history));
+    draw("charts", charts(live));
+    draw("resources", resources(live));
     if (!live.status) return;
-    for (const id of ["alerts", "sources", "cluster", "breakers", "blocks", "rules"]) {
-      if (byId(id)) draw(id, panels[id](live.status, live));
-    }
+    // These three are about one process. The console gives them in "one", if an instance is chosen.
+    for (const id of ["alerts", "sources", "cluster"]) draw(id, panels[id](live.status.one ?? { sources: [], ...live.status }));
+    for (const id of ["breakers", "blocks", "rules"]) draw(id, panels[id](live.status, live));
     drawMore(live);
   }
 
   let generation = 0;
+  let eagerUntil = 0;
   const follow = (path, period, use) => repeat(period, async () => {
     const asked = generation;
     const answer = await ask(path + query()).catch((error) => {
@@ -44,13 +47,15 @@ export function startLiveView({ server, query = () => "", title, drawMore, onErr
     redraw();
   });
   const polls = [
-    follow("traffic", 1000, (reading) => live.history.update((live.reading = reading))),
-    follow("status", 2000, (status) => (live.status = status)),
+    follow("traffic", () => 1000, (reading) => live.history.update((live.reading = reading))),
+    follow("status", () => (performance.now() < eagerUntil ? 400 : 2000), (status) => (live.status = status)),
   ];
 
-  // refresh asks again at once, and ignores the answers that are on their way.
+  // refresh asks again at once, and more often for a while, since a change is
+  // expected. It ignores the answers that are on their way.
   function refresh({ newCharts = false } = {}) {
     generation++;
+    eagerUntil = performance.now() + 4000;
     if (newCharts) live.history = new History();
     for (const hurry of polls) hurry();
     redraw();

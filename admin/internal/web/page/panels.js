@@ -6,15 +6,21 @@ import { view } from "./view.js";
 
 const onInstances = ({ instances }) => instances && ` on ${count(instances, "instance")}`;
 
+// A {kind} source has a document for every kind. Those that nobody has published are left out.
+const inUse = (sources) => sources.filter((s) => !s.unused);
+
 export function alerts({ sources, cluster, time }) {
   return [
-    sources.map((s) => {
-      const inForce = s.revision ? `Revision ${shortRevision(s.revision)} stays in force.` : "It has no rules in force.";
+    inUse(sources).map((s) => {
+      const inForce = s.fromBaseline ? "The program's baseline rules are in force."
+        : s.revision ? `Revision ${shortRevision(s.revision)} stays in force.` : "It has no rules in force.";
       return [
         s.lastRefusal?.current && alert("bad",
           [`Refused ${span(s.lastRefusal.at, time)} ago: revision ${shortRevision(s.lastRefusal.revision)} of `, code(s.source), `. ${inForce}`],
           s.lastRefusal.reason),
         s.health !== "ok" && alert("warn", [code(s.source), ` is ${s.health}. ${inForce}`], s.problem),
+        s.copyProblem && alert("warn",
+          ["The last good copy of ", code(s.source), " cannot be written. A restart in an outage would run older rules."], s.copyProblem),
       ];
     }),
     cluster && !cluster.connected &&
@@ -29,9 +35,9 @@ export function sources({ sources, time }) {
   };
   return sources.length > 0 && [
     h("h2", "Sources"),
-    sources.map((s) => h("div.item",
+    inUse(sources).map((s) => h("div.item",
       h("div.head", code(s.source), state(s)),
-      note(s.revision
+      note(s.fromBaseline ? `The program's baseline, ${count(s.rules, "rule")}` : s.revision
         ? `Revision ${shortRevision(s.revision)}, ${count(s.rules, "rule")}, applied ${span(s.appliedAt, time)} ago`
         : "No document in force",
       s.fromCopy && " from the last good copy"))),
@@ -102,13 +108,12 @@ function wouldHaveRefused(rule, blocks) {
     [` Lately ${number(b.count)} to `, code(b.resource), b.origin && [", one from ", code(b.origin)], "."]));
 }
 
-// live.ruleControls(rule), if there is one, adds to a rule's row.
-export function rules({ rules, sources, blocks }, live) {
+export function rules({ rules, sources = [], blocks, summed }, { controls }) {
   const rank = (r) => (r.idle || r.unshared || r.nearest ? 3 : r.unmatched ? 2 : r.blocked ? 1 : 0);
   const shown = view.filtered(rules, (r) => [r.resource, r.text]).toSorted((a, b) => rank(b) - rank(a));
   const page = view.page("rules", shown, 15);
   const warnings = shown.filter((r) => rank(r) > 1).length;
-  const manySources = new Set([...sources.map((s) => s.source), ...rules.flatMap((r) => r.sources)]).size > 1;
+  const manySources = new Set([...inUse(sources).map((s) => s.source), ...rules.flatMap((r) => r.sources)]).size > 1;
   return [
     h("h2", "Rules in force", warnings > 0 && badge("warn", `${number(warnings)} to check`), page.controls),
     page.items.length ? h("table",
@@ -117,10 +122,11 @@ export function rules({ rules, sources, blocks }, live) {
         h("td.kind", badge("plain", r.kind)),
         h("td.prose", r.text, r.mode !== "enforce" && [" ", badge("plain", r.mode)],
           warning(r) && h("p.warn", warning(r)),
+          r.instances < summed && h("p.warn", `It is on only ${number(r.instances)} of ${count(summed, "instance")}.`),
           r.mode === "shadow" && wouldHaveRefused(r, blocks),
           manySources && note(visible(r.sources.join(", "))),
-          live.ruleControls?.(r)),
+          controls.rule?.(r)),
         h(r.mode === "enforce" ? "td.number" : "td.number.quiet", number(r.blocked))))))
-      : note(rules.length ? "No rule fits the filter." : "There are no rules, so every call passes."),
+      : note(rules.length ? "No rule fits the filter." : summed === 0 ? "No instance has answered." : "There are no rules, so every call passes."),
   ];
 }

@@ -27,13 +27,13 @@ export async function ask(path, body) {
   throw Object.assign(new Error(message), { status: response.status, answer });
 }
 
-// repeat runs work every period, while somebody looks at the page. It returns a
+// repeat runs work every period() milliseconds, while somebody looks at the page. It returns a
 // function that starts the next run early.
 export function repeat(period, work) {
   let hurry;
   (async () => {
     for (;;) {
-      const due = new Promise((resolve) => setTimeout((hurry = resolve), period));
+      const due = new Promise((resolve) => setTimeout((hurry = resolve), period()));
       if (!document.hidden) lastSeen = performance.now();
       if (performance.now() - lastSeen < hiddenFor) await work().catch(reportError);
       await due;

@@ -10,11 +10,12 @@ const chartsOf = (series) => h("div.charts",
   chart(series, { passed: "passed/s", blocked: "blocked/s" }),
   chart(series, { millis: "ms mean response time" }));
 
-export function charts(history) {
+export function charts({ history, controls }) {
   const chosen = history.all.members.get(view.chosen);
   const series = chosen ?? history.all;
   return [
     h("h2", chosen ? code(series.name) : series.name, chosen && button("choose", undefined, {}, "Show all"),
+      chosen && controls.resource?.(chosen.name),
       h("span.totals", `${number(series.totals.passed)} passed, ${number(series.totals.blocked)} blocked in all`)),
     chartsOf(series),
   ];
@@ -56,7 +57,7 @@ function treeRows(history) {
   });
 }
 
-function row({ series, key, isEntrance, open, nested }) {
+function row({ series, key, isEntrance, open, nested }, controls) {
   const chosen = !isEntrance && series.name === view.chosen;
   const name = isEntrance
     ? button("fold", series.name, { class: "name", "aria-expanded": open }, code(series.name))
@@ -69,7 +70,7 @@ function row({ series, key, isEntrance, open, nested }) {
       h("td.spark", plot({ millis: series.millis })),
       Object.keys(columns).map((column) => h(`td.number.${tone(column)}`, number(series.now[column])))),
     // On a phone the charts at the top are out of view, so they also open here.
-    chosen && h("tr.detail", h("td.wide", chartsOf(series))),
+    chosen && h("tr.detail", h("td.wide", chartsOf(series), controls.resource?.(series.name))),
   ];
 }
 
@@ -80,7 +81,7 @@ function withFocused(items, all) {
   return !focused || items.includes(focused) ? items : [...items, focused];
 }
 
-export function resources(history) {
+export function resources({ history, controls }) {
   const all = (view.layout === "tree" ? treeRows : listRows)(history);
   const page = view.page("resources", all, 15);
   const choice = (setting, value, text) => button(setting, value, { "aria-pressed": view[setting] === value }, text);
@@ -92,7 +93,7 @@ export function resources(history) {
         h("th.spark", "Calls"),
         h("th.spark", "Response"),
         Object.entries(columns).map(([column, title]) => h("th.number", choice("order", column, title))))),
-      h("tbody", withFocused(page.items, all).map(row)))
+      h("tbody", withFocused(page.items, all).map((item) => row(item, controls))))
       : note(history.all.members.size ? "No resource fits the filter." : "No call has come yet."),
   ];
 }

@@ -1,0 +1,3 @@
+package page
+
+import _ "github.com/sluice/sluice/integration/internal/containers" // runs the servers in their images
