@@ -35,8 +35,8 @@ type Options struct {
 	// SLUICE_RULES, with spaces or line breaks between the sources.
 	Rules []string
 
-	// Baseline is a rule document that is built into the program, usually with
-	// go:embed. It stands in for a source that has neither a good document nor a last
+	// Baseline is a rule document that is built into the program, usually as an embedded
+	// file. It stands in for a source that has neither a good document nor a last
 	// good copy, until that source has one. Each of its rules stands in for the first
 	// source that can hold a rule of its kind. With no sources it is the rules.
 	Baseline []byte

@@ -2,6 +2,8 @@ package datasource_test
 
 import (
 	"context"
+	"fmt"
+	"math/rand/v2"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -232,4 +234,45 @@ func TestPollsAreConditionalUntilABreak(t *testing.T) {
 		pass(time.Minute)
 		f.WantLimits(1, 2)
 	})
+}
+
+// Nobody deletes a document here. So whatever happens to the store, and whenever the
+// instance restarts, its limit never goes away or falls back to an older one.
+func TestRandomOutagesAndRestartsLiftNoLimit(t *testing.T) {
+	for seed := range uint64(20) {
+		onFakeClock(t, fmt.Sprint("seed ", seed), func(t *testing.T) {
+			random, s := rand.New(rand.NewPCG(seed, 0)), newServer(nil)
+			dir := datasource.WithCopyDir(t.TempDir())
+			s.stores[core.KindFlow].put(limit(1))
+			f, err := followKinds(t, dir)
+			must(t, err)
+			for step, inForce := 2, 1.0; step < 25; step++ {
+				one := s.stores[converter.Kinds()[random.IntN(3)]]
+				switch random.IntN(8) {
+				case 0:
+					one.fail([]error{errDown, datasource.ErrDenied}[random.IntN(2)])
+				case 1:
+					s.fail(nil)
+				case 2:
+					one.put([]byte("[{"))
+				case 3: // rebuilt empty
+					s.fail(errDown)
+					for _, one := range s.stores {
+						one.put(nil)
+					}
+				case 4, 5:
+					must(t, f.Close())
+					f, err = followKinds(t, dir, baseline, datasource.Required())
+					must(t, err)
+				default:
+					s.stores[core.KindFlow].put(limit(step))
+				}
+				pass(time.Duration(random.IntN(6000)) * time.Millisecond)
+				rules := f.Rules()
+				require.Equal(t, 1, rules.Len(), "step %d", step)
+				require.GreaterOrEqual(t, rules.Flow[0].Count, inForce, "step %d", step)
+				inForce = rules.Flow[0].Count
+			}
+		})
+	}
 }
