@@ -8,7 +8,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} refuses the document in {{ $labels.source }}"
-          description: The earlier rules stay in force. The instance's /status gives the line and the fault.
+          description: The earlier rules stay in force. The instance's /status gives the line and the error.
 
       - alert: SluiceSourceDown
         expr: sluice_source_up == 0
@@ -19,12 +19,28 @@ groups:
           description: Its rules stay in force, but new ones cannot arrive.
 
       - alert: SluiceSourceLost
-        expr: sluice_source_missing == 1 and sluice_source_rules > 0
+        expr: sluice_source_missing == 1 and sluice_source_rules > 0 unless sluice_source_on_baseline == 1
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.source }} is gone, and {{ $labels.instance }} still runs its rules"
           description: Publish the document again, or a new instance will start without these rules.
+
+      - alert: SluiceSourceMissing
+        expr: sluice_source_missing == 1 and (sluice_source_rules == 0 or sluice_source_on_baseline == 1)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.source }} does not exist, so {{ $labels.instance }} has no rules from it"
+          description: Only baseline rules apply, if there are any. Check the name, or publish the document. To have no rules on purpose, publish [].
+
+      - alert: SluiceCopyNotKept
+        expr: sluice_source_copy_failing == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its last good copy of {{ $labels.source }}"
+          description: A restart during an outage would run older rules, or none. The instance's /status says why.
 
       - alert: SluiceFleetDisagrees
         expr: count by (job, source) (count by (job, source, digest) (sluice_source_info)) > 1

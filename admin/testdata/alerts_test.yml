@@ -1,12 +1,12 @@
 # Run by TestAlerts, through promtool test rules.
 rule_files: [../alerts.yml]
 tests:
-  - name: a healthy fleet, with a short disagreement and a key that was never published
+  - name: a healthy fleet, with a short disagreement and a key that is published a little late
     interval: 1m
     input_series:
       - {series: 'sluice_source_refusing{job="j",instance="a",source="s"}', values: 0x20}
       - {series: 'sluice_source_up{job="j",instance="a",source="s"}', values: 1x20}
-      - {series: 'sluice_source_missing{job="j",instance="a",source="s"}', values: 1x20}
+      - {series: 'sluice_source_missing{job="j",instance="a",source="s"}', values: 1x3 0x16}
       - {series: 'sluice_source_rules{job="j",instance="a",source="s"}', values: 0x20}
       - {series: 'sluice_source_info{job="j",instance="a",source="s",digest="2"}', values: 1x20}
       - {series: 'sluice_source_info{job="j",instance="b",source="s",digest="1"}', values: 1x17 stale}
@@ -26,6 +26,12 @@ tests:
       - {series: 'sluice_source_up{job="j",instance="b",source="s"}', values: 0x20}
       - {series: 'sluice_source_missing{job="j",instance="a",source="t"}', values: 1x20}
       - {series: 'sluice_source_rules{job="j",instance="a",source="t"}', values: 3x20}
+      - {series: 'sluice_source_missing{job="j",instance="b",source="t"}', values: 1x20}
+      - {series: 'sluice_source_rules{job="j",instance="b",source="t"}', values: 0x20}
+      - {series: 'sluice_source_missing{job="j",instance="c",source="t"}', values: 1x20}
+      - {series: 'sluice_source_rules{job="j",instance="c",source="t"}', values: 1x20}
+      - {series: 'sluice_source_on_baseline{job="j",instance="c",source="t"}', values: 1x20}
+      - {series: 'sluice_source_copy_failing{job="j",instance="a",source="s"}', values: 1x20}
       - {series: 'sluice_source_info{job="j",instance="a",source="s",digest="2"}', values: 1x20}
       - {series: 'sluice_source_info{job="j",instance="b",source="s",digest="1"}', values: 1x20}
       - {series: 'sluice_cluster_up{job="j",instance="a"}', values: 0x20}
@@ -36,4 +42,10 @@ tests:
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 20m
-        exp_samples: [{labels: "{}", value: 8}]
+        exp_samples: [{labels: "{}", value: 10}]
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing", source="t"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="SluiceSourceLost", instance="a"}', value: 1}
+          - {labels: '{alertname="SluiceSourceMissing", instance="b"}', value: 1}
+          - {labels: '{alertname="SluiceSourceMissing", instance="c"}', value: 1}
