@@ -12,9 +12,7 @@ import (
 	"log"
 	"net/http"
 
-	"github.com/sluice/sluice/adapter/sluicehttp"
-	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/datasource"
+	"github.com/sluice/sluice"
 
 	// Keep the driver of the store that you use. A file needs none.
 	_ "github.com/sluice/sluice/datasource/consul"
@@ -29,19 +27,15 @@ var (
 
 func main() {
 	flag.Parse()
-	ctx, engine := context.Background(), core.New()
-	src, err := datasource.Open(ctx, *rules) // a file, or nacos://, etcd://, consul://
-	check(err)
-	_, err = datasource.Bind(ctx, engine, src) // the rules are in force, and stay current
-	check(err)
-	http.HandleFunc("GET /sayHi", sayHi)
-	check(http.ListenAndServe(*listen, sluicehttp.Handler(engine, http.DefaultServeMux, nil)))
-}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /sayHi", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "hi") })
 
-func sayHi(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "hi") }
-
-func check(err error) {
+	guard, err := sluice.Start(context.Background(), &sluice.Options{
+		Rules: []string{*rules}, // a file, or a URL such as nacos://127.0.0.1:8848/hello-{kind}-rules
+	})
 	if err != nil {
 		log.Fatal(err)
 	}
+	defer guard.Close()
+	log.Print(http.ListenAndServe(*listen, guard.Handler(mux)))
 }
