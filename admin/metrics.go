@@ -39,27 +39,34 @@ var (
 
 	clusterUp         = newFamily(gauge, "sluice_cluster_up", "Whether Redis is reachable.")
 	clusterFleetSize  = newFamily(gauge, "sluice_cluster_fleet_size", "Instances that share the namespace, as last known.")
+	clusterAssumed    = newFamily(gauge, "sluice_cluster_fleet_size_assumed", "Whether the fleet's size is a default, since Redis has never answered.")
 	clusterRoundTrips = newFamily(counter, "sluice_cluster_round_trips_total", "Calls to Redis.")
 	clusterFallbacks  = newFamily(counter, "sluice_cluster_fallbacks_total", "Verdicts on cluster rules given without Redis.")
+	clusterOutages    = newFamily(counter, "sluice_cluster_outages_total", "Times that Redis became unreachable.")
+	clusterRestored   = newFamily(counter, "sluice_cluster_restored_counters_total", "Counters that Redis lost, and this instance put back.")
+	clusterForgotten  = newFamily(counter, "sluice_cluster_forgotten_counts_total", "Live counts of shared limits that were dropped for lack of room.")
 
 	families = []*family{
 		callsPassed, callsBlocked, callsShadowed, callsFailed, responseTime, callsInFlight, breakerState,
 		rulesLoaded, rulesUnshared,
 		sourceUp, sourceMissing, sourceRefusing, sourceRefusals, sourceRules, sourceBaseline, sourceNoCopy, sourceAge, sourceInfo,
-		clusterUp, clusterFleetSize, clusterRoundTrips, clusterFallbacks,
+		clusterUp, clusterFleetSize, clusterAssumed, clusterRoundTrips, clusterFallbacks, clusterOutages, clusterRestored, clusterForgotten,
 	}
 )
 
 func (h *Handler) scrape() scrape {
-	s, rules, now := make(scrape), h.rules(), time.Now()
-	s.addRules(rules)
-
+	// The rules are read under the lock, so that an older reading never follows a newer one.
 	h.labels.mu.Lock()
+	s, rules, now := make(scrape), h.rules(), time.Now()
 	h.labels.updateLocked(h.engine, rules, now)
 	for _, resource := range h.labels.inOrder {
 		s.addResource(resource)
 	}
+	for _, shadow := range h.labels.shadows {
+		s.add(callsShadowed, shadow.labels, float64(shadow.total))
+	}
 	h.labels.mu.Unlock()
+	s.addRules(rules)
 
 	reported := make(map[string]bool) // a repeated series would fail the whole scrape
 	for _, source := range h.sources {
@@ -71,8 +78,12 @@ func (h *Handler) scrape() scrape {
 	if health, ok := h.engine.ClusterHealth(); ok {
 		s.add(clusterUp, nil, oneIf(health.Connected))
 		s.add(clusterFleetSize, nil, float64(health.FleetSize))
+		s.add(clusterAssumed, nil, oneIf(health.FleetAssumed))
 		s.add(clusterRoundTrips, nil, float64(health.RoundTrips))
 		s.add(clusterFallbacks, nil, float64(health.Fallbacks))
+		s.add(clusterOutages, nil, float64(health.Outages))
+		s.add(clusterRestored, nil, float64(health.Restored))
+		s.add(clusterForgotten, nil, float64(health.Forgotten))
 	}
 	return s
 }
@@ -91,17 +102,10 @@ func (s scrape) addResource(r *labelled) {
 }
 
 func (s scrape) addRules(rules []core.RuleStatus) {
-	type subject struct {
-		kind     core.Kind
-		resource string
-	}
-	loaded, shadowed, unshared := make(map[core.Kind]int), make(map[subject]int64), 0
+	loaded, unshared := make(map[core.Kind]int), 0
 	for _, r := range rules {
 		if r.Mode != core.Off {
 			loaded[r.Rule.Kind()]++
-		}
-		if r.Mode == core.Shadow {
-			shadowed[subject{r.Rule.Kind(), traffic.Name(r.Resource)}] += r.Blocked
 		}
 		if r.Unshared != "" {
 			unshared++
@@ -109,9 +113,6 @@ func (s scrape) addRules(rules []core.RuleStatus) {
 	}
 	for kind, n := range loaded {
 		s.add(rulesLoaded, labelSet{label("kind", string(kind))}, float64(n))
-	}
-	for by, n := range shadowed {
-		s.add(callsShadowed, labelSet{label("kind", string(by.kind)), label("resource", by.resource)}, float64(n))
 	}
 	s.add(rulesUnshared, nil, float64(unshared))
 }

@@ -49,7 +49,7 @@ func throughRegistry(h *admin.Handler) http.Handler {
 
 // everyMetric returns a handler that has a series in each family.
 func everyMetric(t *testing.T) (*admin.Handler, *admintest.File) {
-	p := admintest.Start(t, core.WithCluster(fixedCluster{health: core.ClusterHealth{Connected: true, FleetSize: 3, RoundTrips: 40, Fallbacks: 2}}))
+	p := admintest.Start(t, core.WithCluster(fixedCluster{health: core.ClusterHealth{Connected: true, FleetSize: 3, RoundTrips: 40, Fallbacks: 2, Outages: 4, Restored: 5, Forgotten: 6}}))
 	file := p.Bind(`[{"resource":"shut","count":0}]`)
 	file.Publish("{")
 	p.Load(core.Rules{Flow: []core.FlowRule{{Resource: "trial", Mode: core.Shadow}}, Degrade: []core.DegradeRule{breakerOn("db")}})
@@ -87,7 +87,33 @@ func TestMetrics(t *testing.T) {
 			`sluice_cluster_fleet_size 3`,
 			`sluice_cluster_round_trips_total 40`,
 			`sluice_cluster_fallbacks_total 2`,
+			`sluice_cluster_outages_total 4`,
+			`sluice_cluster_restored_counters_total 5`,
+			`sluice_cluster_forgotten_counts_total 6`,
 		})
+	}
+}
+
+func TestTheShadowCounterNeverFalls(t *testing.T) {
+	p := admintest.Start(t)
+	h := admin.New(p.Engine)
+	rate := core.FlowRule{Resource: "trial", Mode: core.Shadow}
+	inFlight := core.FlowRule{Resource: "trial", Mode: core.Shadow, Grade: core.InFlight}
+	enforced := core.FlowRule{Resource: "trial"}
+	for _, step := range []struct {
+		rules []core.FlowRule
+		want  string
+	}{
+		{[]core.FlowRule{rate, inFlight}, "10"},
+		{[]core.FlowRule{rate}, "15"},
+		{nil, "15"},
+		{[]core.FlowRule{enforced}, "15"},
+		{[]core.FlowRule{rate}, "20"},
+	} {
+		p.Load(core.Rules{Flow: step.rules})
+		get(t, h, "/metrics")
+		p.Call(5, "trial", nil)
+		assert.Contains(t, get(t, h, "/metrics"), `sluice_shadow_blocked_total{kind="flow",resource="trial"} `+step.want+"\n")
 	}
 }
 

@@ -36,6 +36,11 @@ type ClusterStatus struct {
 	FleetSize  int       `json:"fleetSize"`         // last known
 	RoundTrips int64     `json:"roundTrips"`
 	Fallbacks  int64     `json:"fallbacks"` // verdicts given without Redis
+
+	FleetAssumed bool  `json:"fleetAssumed,omitempty"` // FleetSize is a default, since Redis has never answered
+	Outages      int64 `json:"outages"`                // times that Redis became unreachable
+	Restored     int64 `json:"restored"`               // counters that Redis lost, and this process put back
+	Forgotten    int64 `json:"forgotten"`              // live counts that it dropped for lack of room
 }
 
 // A Rule is a loaded rule and how it has fared.
@@ -117,6 +122,7 @@ func clusterStatus(health core.ClusterHealth) *ClusterStatus {
 	status := &ClusterStatus{
 		Namespace: health.Namespace, Connected: health.Connected, Since: health.Since,
 		FleetSize: health.FleetSize, RoundTrips: health.RoundTrips, Fallbacks: health.Fallbacks,
+		FleetAssumed: health.FleetAssumed, Outages: health.Outages, Restored: health.Restored, Forgotten: health.Forgotten,
 	}
 	if health.Err != nil {
 		status.Problem = health.Err.Error()

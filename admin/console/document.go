@@ -111,6 +111,8 @@ type documentStatus struct {
 	Revision string    `json:"revision,omitempty"` // none if the store holds nothing, or has not said
 	Digest   string    `json:"digest,omitempty"`
 	Problem  string    `json:"problem,omitempty"` // why the console cannot read it
+	// Lost says that the store holds nothing, while instances still run rules from it.
+	Lost bool `json:"lost,omitempty"`
 
 	// Behind tells, by address, why instances do not run this revision. All others do.
 	Behind map[string]string `json:"behind"`
@@ -126,7 +128,15 @@ func (d *document) status(observations []*observation) documentStatus {
 	if d.problem != nil {
 		s.Problem = d.problem.Error()
 	}
-	if len(d.seen) == 0 || d.seen[0].Revision == datasource.Absent {
+	if len(d.seen) == 0 {
+		return s
+	}
+	if d.seen[0].Revision == datasource.Absent {
+		s.Lost = slices.ContainsFunc(observations, func(o *observation) bool {
+			return slices.ContainsFunc(o.Status.Sources, func(kept datasource.Status) bool {
+				return kept.Source == s.Source && kept.Health == datasource.Missing && kept.Rules > 0 && !kept.FromBaseline
+			})
+		})
 		return s
 	}
 	s.Revision, s.Digest = d.seen[0].Revision, d.seen[0].Digest()

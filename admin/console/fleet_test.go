@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"os"
 	"regexp"
 	"strconv"
 	"testing"
@@ -120,6 +121,18 @@ func TestWhoIsBehindAndWhy(t *testing.T) {
 	})
 	assert.NotContains(t, f.send(newRequest(http.MethodGet, "status", edit{}, nil)).Body.String(), "secret")
 	assert.Len(t, get[fleetStatus](f, "status?instance="+stuck.address).One.Sources, 1)
+}
+
+func TestALostDocumentIsNotTakenForAnUnpublishedOne(t *testing.T) {
+	t.Parallel()
+	path := ruleFile(t, oneRule)
+	f := start(t, path, Options{Writes: true, Instances: []string{startMember(t, path).address}})
+	first := f.begin("").Revision
+	require.NoError(t, os.Remove(path))
+	eventually(t, func(t *assert.CollectT) { assert.True(t, get[fleetStatus](f, "status").Documents[0].Lost) })
+
+	post[published](f, "publish", f.begin(get[documentText](f, "document?source="+f.source+"&revision="+first).Text))
+	assert.Equal(t, oneRule, f.stored())
 }
 
 func TestRatesSurviveARestartAndAForgottenName(t *testing.T) {

@@ -2,7 +2,7 @@
 
 import { history } from "./changes.js";
 import { actions, alert, button, byId, code, draw, h, note, shortRevision } from "./dom.js";
-import { runBy } from "./fleet.js";
+import { lostAlert, runBy } from "./fleet.js";
 import { ask } from "./poll.js";
 import { step } from "./steps.js";
 import { showProblems } from "./textbox.js";
@@ -142,6 +142,7 @@ function head() {
       stored?.revision === draft.revision && runBy(stored, instances), " ",
       !canWrite() && (user.readOnly ?? "This source cannot be written.")),
     outdated && h("p.warn", `Revision ${shortRevision(stored.revision)} has been published since you began. The review shows what changed.`),
+    stored?.lost && lostAlert(stored),
     stored?.problem && alert("warn", "The console cannot read the store.", stored.problem),
   ];
 }

@@ -12,6 +12,9 @@ export function caption({ instances, one }, chosen) {
   return [visible(chosen), one && `, ${visible(one.host)}, up ${span(one.startedAt, one.time)}`];
 }
 
+export const lostAlert = ({ source }) => alert("bad", ["The store has lost ", code(source), ", and instances still run its rules."],
+  "Publish the whole document again. Whatever you publish replaces those rules.");
+
 export function alerts({ instances, documents, lookupProblems, one }, chosen) {
   const some = (list) => `${number(list.length)} of ${count(instances.length, "instance")}`;
   const example = ([first]) => [first.address, ...(first.reasons ?? [])].join(": ");
@@ -24,6 +27,7 @@ export function alerts({ instances, documents, lookupProblems, one }, chosen) {
     lookupProblems?.map((problem) => alert("warn", "A DNS lookup failed.", problem)),
     silent.length > 0 && alert("bad", `No answer from ${some(silent)}. The sums leave them out.`, example(silent)),
     behind.length > 0 && alert("warn", `Not on the newest rules: ${some(behind)}.`, example(behind)),
+    documents.filter((d) => d.lost).map(lostAlert),
     documents.filter((d) => d.problem).slice(0, 1).map((d) => alert("warn", "The console cannot read the store.", d.problem)),
   ];
 }

@@ -49,7 +49,10 @@ export function cluster({ cluster: c }) {
     h("h2", "Cluster"),
     h("div.item",
       h("div.head", code(c.namespace), c.connected ? badge("good", "connected") : badge("warn", "fallback")),
-      note([count(c.fleetSize, "instance"), count(c.roundTrips, "Redis call"), count(c.fallbacks, "fallback")].join(", "))),
+      note([count(c.fleetSize, "instance"), count(c.roundTrips, "Redis call"), count(c.fallbacks, "fallback")].join(", ")),
+      c.fleetAssumed && h("p.warn", "The number of instances is assumed, since Redis has never answered."),
+      c.outages + c.restored > 0 && note(`${count(c.outages, "outage")}, ${count(c.restored, "lost counter")} put back`),
+      c.forgotten > 0 && h("p.warn", `${count(c.forgotten, "live count")} dropped for lack of room.`)),
   ];
 }
 
@@ -83,7 +86,7 @@ export function blocks({ blocks }) {
   return [
     h("h2", "Recent blocks", page.controls),
     page.items.map((b) => h("div.item",
-      h("div.head", code(b.resource), b.shadow && badge("plain", "shadow"), h("time.quiet", clock(b.time))),
+      h("div.head", b.resource ? code(b.resource) : h("span", "Many resources"), b.shadow && badge("plain", "shadow"), h("time.quiet", clock(b.time))),
       h("p", h(b.shadow ? "b" : "b.blocked", count(b.count, "call")), ` in ${number(b.seconds)} s: ${b.reason}`),
       b.origin && h("p", "One came from ", code(b.origin)),
       b.rule && note(b.rule))),
