@@ -90,6 +90,35 @@ func BenchmarkRate(b *testing.B) {
 	}
 }
 
+// BenchmarkService times calls as a service makes them: one that it serves for a caller,
+// and one that it makes inside such a request. Both take turns among a few names.
+func BenchmarkService(b *testing.B) {
+	routes, callers, queries := numbered("/api/v2/orders/", 8), numbered("checkout-", 4), numbered("db.query", 4)
+	rules := rateRules(plenty, append(routes, queries...)...)
+	rules.System = []core.SystemRule{{QPS: new(plenty)}}
+	for _, query := range queries {
+		rules.Degrade = append(rules.Degrade, core.DegradeRule{Resource: query, Count: 1000, SlowRatioThreshold: 0.5, OpenFor: time.Second})
+	}
+	engine, limiter := engineWith(b, rules), rate.NewLimiter(plenty, plenty)
+
+	timeVerdicts(b, "inbound/sluice", true, func(i int) bool {
+		entry, err := engine.Enter(context.Background(), routes[i&7], core.Inbound(), core.WithOrigin(callers[i>>3&3]))
+		entry.Exit(nil)
+		return err == nil
+	})
+	timeVerdicts(b, "inbound/x-time", true, func(int) bool { return limiter.Allow() })
+
+	request, _ := engine.Enter(context.Background(), routes[0], core.Inbound(), core.WithOrigin(callers[0]))
+	defer request.Exit(nil)
+	ctx := request.Context()
+	timeVerdicts(b, "nested/sluice", true, func(i int) bool {
+		entry, err := engine.Enter(ctx, queries[i&3])
+		entry.Exit(nil)
+		return err == nil
+	})
+	timeVerdicts(b, "nested/x-time", true, func(int) bool { return limiter.Allow() })
+}
+
 func BenchmarkRateAndBreaker(b *testing.B) {
 	rules := rateRules(plenty, "createOrder")
 	rules.Degrade = []core.DegradeRule{{Resource: "createOrder", Grade: core.ErrorRatio, Count: 0.5, OpenFor: time.Second}}
@@ -207,6 +236,8 @@ func BenchmarkKinds(b *testing.B) {
 		engine := engineWith(b, c.rules)
 		guarded(engine, "writeOrder")
 		timeVerdicts(b, c.name+"/sluice", true, func(int) bool { return guarded(engine, name, c.options...) })
+		limiter := rate.NewLimiter(plenty, plenty)
+		timeVerdicts(b, c.name+"/x-time", true, func(int) bool { return limiter.Allow() })
 	}
 }
 

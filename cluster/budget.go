@@ -260,3 +260,9 @@ func unlockAll(accounts []*account) {
 		a.mu.Unlock()
 	}
 }
+
+// Refund leaves the tokens spent: a lease cannot take them back yet.
+func (*Budget) Refund(int64, []core.Value, core.Grant) {}
+
+// Charge spends what the instance holds.
+func (b *Budget) Charge(n int64, values []core.Value) { b.TryTake(n, values) }

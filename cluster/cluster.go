@@ -232,10 +232,16 @@ func (c *Cluster) Health() core.ClusterHealth {
 	}
 }
 
-// FlowBudget is [Cluster.Flow] for an engine.
-func (c *Cluster) FlowBudget(rule core.FlowRule) core.Budget { return c.Flow(rule) }
-
-// ParamBudget is [Cluster.Param] for an engine.
-func (c *Cluster) ParamBudget(rule core.ParamFlowRule) core.Budget { return c.Param(rule) }
+// Share starts sharing a limit, for an engine.
+func (c *Cluster) Share(limit core.SharedLimit) core.Budget {
+	if !limit.PerValue {
+		return c.Flow(core.FlowRule{Count: limit.Count, StatInterval: limit.Period, Cluster: limit.Config})
+	}
+	rule := core.ParamFlowRule{Count: limit.Count, Capacity: limit.Capacity, Cluster: limit.Config}
+	for value, count := range limit.Exceptions {
+		rule.Exceptions = append(rule.Exceptions, core.ParamException{Value: value, Count: count})
+	}
+	return c.Param(rule)
+}
 
 func (c *Cluster) now() time.Duration { return time.Since(c.epoch) }

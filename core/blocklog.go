@@ -9,22 +9,28 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/puzpuzpuz/xsync/v4"
+
+	"github.com/sluice/sluice/core/internal/call"
+	"github.com/sluice/sluice/core/internal/tally"
 )
 
 const (
-	linesPerSecond  = 20 // of blocks, and again of breaker changes
-	keptBlocks      = 100
-	longestLoggedID = 256 // bytes of a resource's or a caller's name
+	linesPerSecond = 20 // of blocks, and again of breaker changes
+	keptBlocks     = 100
+	summedApart    = 1000
 )
 
-// Blocks sums up the calls that one rule refused in one second.
+// Blocks sums up the calls that one rule refused on one resource in one second.
 type Blocks struct {
 	Time   time.Time // when the second ended
 	Kind   Kind
 	Rule   Rule // nil for the refusals of checks
 	Shadow bool // the calls went on
 	Count  int64
-	// Resource and Origin are those of the first call, cut to 256 bytes.
+	// Resource is empty in a sum of several, which is made when over 1,000 are refused in one
+	// second. Origin is that of the first call. Names over 256 bytes are shortened.
 	Resource, Origin string
 }
 
@@ -36,18 +42,22 @@ func (e *Engine) RecentBlocks() []Blocks {
 	return slices.Clone(e.blocks.recent)
 }
 
-// blockReport is a rule's part in the block log.
-type blockReport struct {
-	due    atomic.Bool // the rule is among the pending
-	logged int64       // how many of its blocks are; guarded by blockLog.flushing
+// A blockCount counts refusals, and how many of them the log has summed.
+type blockCount struct {
+	total  tally.Counter
+	due    atomic.Bool // it is among the pending
+	logged int64       // guarded by blockLog.flushing
 }
 
 // A blockLog sums refusals and breaker changes for each second, so that an
 // attack cannot flood the log. Its timer runs only while there is something to say.
 type blockLog struct {
 	engine *Engine
-	checks rule // stands for all custom checks
+	checks *rule         // stands for all custom checks
+	shadow tally.Counter // what all shadow rules would have refused
 
+	// apart has this second's counts of the rules that have many resources, for each.
+	apart    *xsync.Map[uint64, *blockCount]
 	flushing sync.Mutex // held through a flush, so that close can wait for it
 
 	mu          sync.Mutex
@@ -61,23 +71,49 @@ type blockLog struct {
 
 type pendingBlocks struct {
 	rule             *rule
+	count            *blockCount
+	key              uint64 // in blockLog.apart, or 0
 	resource, origin string
 }
 
-func (l *blockLog) note(r *rule, resource string, origin *branch) {
-	r.blocked.Inc()
-	if r.report.due.Load() || r.report.due.Swap(true) {
+func newBlockLog(e *Engine) *blockLog {
+	checks := &rule{header: header{everywhere: true}, cause: checkCause, blocks: new(blockCount)}
+	return &blockLog{engine: e, checks: checks, apart: xsync.NewMap[uint64, *blockCount]()}
+}
+
+func (l *blockLog) note(r *rule, resource *call.Resource, origin string) {
+	r.blocks.total.Add(1)
+	if r.mode == Shadow {
+		l.shadow.Add(1)
+	}
+	p := pendingBlocks{rule: r, count: r.blocks, resource: resource.Name, origin: origin}
+	if r.regex || r.everywhere {
+		l.countApart(&p, resource)
+	}
+	if p.count.due.Load() || p.count.due.Swap(true) {
 		return
 	}
-	first := pendingBlocks{rule: r, resource: clip(resource)}
-	if origin != nil {
-		first.origin = clip(origin.name)
-	}
+	p.resource, p.origin = call.Clip(p.resource), strings.Clone(origin)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.armLocked() {
-		l.pending = append(l.pending, first)
+		l.pending = append(l.pending, p)
 	}
+}
+
+// countApart counts a refusal for its rule and resource. Past summedApart of those in
+// one second, a rule's further resources are summed together, without a name.
+func (l *blockLog) countApart(p *pendingBlocks, resource *call.Resource) {
+	p.key = call.Combine(resource.Hash, p.rule.identity)
+	count, ok := l.apart.Load(p.key)
+	if !ok {
+		if l.apart.Size() >= summedApart {
+			p.key, p.resource = call.Combine(1, p.rule.identity), ""
+		}
+		count, _ = l.apart.LoadOrCompute(p.key, func() (*blockCount, bool) { return new(blockCount), false })
+	}
+	p.count = count
+	count.total.Add(1)
 }
 
 func (l *blockLog) noteChange(change BreakerChange) {
@@ -88,13 +124,6 @@ func (l *blockLog) noteChange(change BreakerChange) {
 	} else {
 		l.moreChanges++
 	}
-}
-
-func clip(name string) string {
-	if len(name) <= longestLoggedID {
-		return name
-	}
-	return strings.ToValidUTF8(name[:longestLoggedID], "") + "…"
 }
 
 func (l *blockLog) armLocked() bool {
@@ -136,16 +165,16 @@ func (l *blockLog) flush() {
 func (l *blockLog) sum(pending []pendingBlocks) []Blocks {
 	var sums []Blocks
 	for _, p := range pending {
-		r := p.rule
-		r.report.due.Store(false)
-		total := r.blocked.Value()
-		if total > r.report.logged {
+		l.apart.Delete(p.key)
+		p.count.due.Store(false) // a call that still has the count will make it pending again
+		total := p.count.total.Value()
+		if r := p.rule; total > p.count.logged {
 			sums = append(sums, Blocks{
-				Time: time.Unix(0, l.engine.now()), Kind: r.cause.kind(), Rule: r.spec, Shadow: r.mode == Shadow,
-				Count: total - r.report.logged, Resource: p.resource, Origin: p.origin,
+				Time: time.Unix(0, l.engine.path.Now()), Kind: kindOfCause(r.cause), Rule: r.spec, Shadow: r.mode == Shadow,
+				Count: total - p.count.logged, Resource: p.resource, Origin: p.origin,
 			})
 		}
-		r.report.logged = total
+		p.count.logged = total
 	}
 	slices.SortStableFunc(sums, func(a, b Blocks) int { return cmp.Compare(b.Count, a.Count) })
 	return sums
@@ -183,7 +212,7 @@ func (l *blockLog) logChanges(changes []BreakerChange, more int) {
 			level = slog.LevelWarn
 		}
 		l.engine.logger.Log(context.Background(), level, "circuit breaker is "+change.To.String(),
-			"resource", clip(change.Resource), "rule", change.Rule.String())
+			"resource", call.Clip(change.Resource), "rule", change.Rule.String())
 	}
 	if more > 0 {
 		l.engine.logger.Warn("more circuit breakers changed state", "changes", more)

@@ -1,6 +1,9 @@
 package core
 
-import "context"
+import (
+	"cmp"
+	"context"
+)
 
 // A Check is a guard of the user's own. It runs before the rules, on every call
 // and with no lock held. Its methods must be safe for concurrent use.
@@ -28,25 +31,18 @@ func WithCheck(check Check) Option {
 	return func(e *Engine) { e.checks = append(e.checks, check) }
 }
 
-func (c *call) runChecks(options []CallOption) error {
-	told := Call{Resource: c.res.name, Origin: c.origin, Entrance: c.entrance, Count: int(c.n), Inbound: c.inbound}
-	if told.Entrance == "" {
-		told.Entrance = DefaultEntrance
+// runChecks returns the refusal of the first check that refuses the call.
+func (e *Engine) runChecks(r *record, resource string) error {
+	told := Call{
+		Resource: resource, Origin: r.Origin, Entrance: cmp.Or(r.Entrance, DefaultEntrance),
+		Count: int(r.N), Inbound: r.Inbound, Args: append([]Value(nil), r.args.positional...),
 	}
-	for i := range options {
-		if options[i].what == optionArg {
-			told.Args = append(told.Args, options[i].value[0])
+	for _, check := range e.checks {
+		if err := check.Check(r.Context, told); err != nil {
+			r.Reject(checkCause)
+			e.noteRefusal(r, e.blocks.checks, r.Resource())
+			return &BlockError{check: err, limit: -1}
 		}
 	}
-	for _, check := range c.engine.checks {
-		if err := check.Check(c.ctx, told); err != nil {
-			c.now = c.engine.now()
-			c.countBlock(byCheck)
-			c.unlock()
-			c.engine.blocks.note(&c.engine.blocks.checks, c.res.name, c.from)
-			return &BlockError{check: err}
-		}
-	}
-	c.now = c.engine.now()
 	return nil
 }

@@ -1,27 +1,36 @@
 package core
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"math"
 	"time"
 )
 
-// A Cluster holds rules in cluster mode across a fleet. Package cluster
-// provides one on Redis. Its methods must be safe for concurrent use.
+// A Cluster holds limits across a fleet. Package cluster provides one on Redis. Its
+// methods must be safe for concurrent use.
 type Cluster interface {
-	// FlowBudget and ParamBudget start sharing a valid rule that has its
-	// defaults filled in. They must not wait for the network. When a rule
+	// Share starts sharing a limit, without waiting for the network. When a rule
 	// changes, the engine asks for the new budget before it releases the old.
-	FlowBudget(FlowRule) Budget
-	ParamBudget(ParamFlowRule) Budget
+	Share(SharedLimit) Budget
 	Health() ClusterHealth
 }
 
-// A Budget is one instance's access to one shared limit.
+// A Budget is one instance's access to one shared limit. Its methods must not keep
+// values, and must still answer after Release. Only Take may wait for the network.
 type Budget interface {
-	// Take spends n tokens; under a hot-parameter rule, n for each of the
-	// values, or none at all. It may wait for a round trip, but not beyond ctx.
-	// It must not keep values, and must still answer after Release.
+	// TryTake spends n tokens; if the limit is PerValue, n for each of the values or none
+	// at all. It runs under the engine's locks. If only the shared store can decide, it spends
+	// nothing and reports false.
+	TryTake(n int64, values []Value) (grant Grant, decided bool)
+	// Take is TryTake that may wait for a round trip, but not beyond ctx.
 	Take(ctx context.Context, n int64, values []Value) Grant
+	// Refund gives back what was granted, because another rule has refused the call
+	// or, under a limit on calls in flight, because the call has ended.
+	Refund(n int64, values []Value, grant Grant)
+	// Charge spends n tokens even if they are not there.
+	Charge(n int64, values []Value)
 	// Release says that the rule is no longer in force.
 	Release()
 }
@@ -72,33 +81,65 @@ type SharedLimit struct {
 
 // SharedLimitOf returns what a valid rule asks a cluster to share, if anything.
 func SharedLimitOf(rule Rule) (SharedLimit, bool) {
-	switch r := rule.(type) {
-	case FlowRule:
-		r = r.WithDefaults()
-		limit := SharedLimit{
-			Kind: KindFlow, Resource: r.Resource, Grade: r.Grade, Count: r.Count,
-			PerValue: r.LimitApp == OtherCallers && r.Strategy == Direct, Config: r.Cluster,
+	if k := kindNamed(rule.Kind()); k != nil {
+		if shared, ok := k.normal(rule).(shareable); ok {
+			return shared.sharedLimit()
 		}
-		if r.Grade == Rate {
-			limit.Period = r.StatInterval
-		}
-		return limit, r.ClusterMode
-	case ParamFlowRule:
-		r = r.WithDefaults()
-		limit := SharedLimit{
-			Kind: KindParamFlow, Resource: r.Resource, Grade: r.Grade, Count: r.Count,
-			PerValue: true, Exceptions: map[Value]int64{}, Capacity: r.Capacity, Config: r.Cluster,
-		}
-		if r.Grade == Rate {
-			limit.Period, limit.Burst = r.Duration, r.Burst
-		}
-		for _, e := range r.Exceptions {
-			limit.Exceptions[e.Value] = e.Count
-		}
-		return limit, r.ClusterMode
-	default:
-		return SharedLimit{}, false
 	}
+	return SharedLimit{}, false
+}
+
+// A shareable rule is of a kind that a cluster can hold.
+type shareable interface {
+	sharedLimit() (limit SharedLimit, wanted bool)
+}
+
+// ClusterConfig says how a rule in cluster mode is shared.
+type ClusterConfig struct {
+	FlowID       int64         // names the shared counter; above 0
+	Global       bool          // Count is the fleet's total, not an average per instance
+	PassWhenDown bool          // in an outage let all through, instead of enforcing a share
+	SampleCount  int           // buckets in the window; default 10
+	Window       time.Duration // default 1 s, or the rule's period if that is longer; at 10 s, "5 a second" is 50 in 10 s
+
+	// Settings of Java's token server for limits on calls in flight. Sluice keeps
+	// them only to write them back.
+	ResourceTimeout, ClientOfflineTime             time.Duration // default 2 s
+	ResourceTimeoutStrategy, AcquireRefuseStrategy int
+}
+
+func (c *ClusterConfig) setDefaults() {
+	c.SampleCount = cmp.Or(c.SampleCount, 10)
+	c.Window = cmp.Or(c.Window, time.Second)
+}
+
+// inWindow returns a shared rule's limit as the fleet enforces it: for a whole window.
+func (c ClusterConfig) inWindow(count float64, grade Measure, period time.Duration) (float64, time.Duration) {
+	window := c.Window
+	if window == time.Second {
+		window = max(window, period)
+	}
+	if grade == InFlight || window == period {
+		return count, period
+	}
+	if count *= window.Seconds() / period.Seconds(); count >= 1 {
+		count = math.Floor(count + 1e-9) // the margin saves a token that rounding took: 0.29 × 100 is 28.999…
+	}
+	return count, window
+}
+
+func (c ClusterConfig) describe() string {
+	scope, outage := " per instance, pooled across the fleet", "in an outage each instance keeps to its share"
+	if c.Global {
+		scope = " across the fleet"
+	}
+	if c.PassWhenDown {
+		outage = "in an outage all pass"
+	}
+	if c.FlowID == 0 {
+		return scope + " (" + outage + ")"
+	}
+	return fmt.Sprintf("%s (flow ID %d; %s)", scope, c.FlowID, outage)
 }
 
 // ClusterHealth is how an instance sees its fleet.

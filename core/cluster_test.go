@@ -12,17 +12,31 @@ import (
 // A jar is a cluster in which all rules draw on one pile of tokens. It shows
 // the engine's side of sharing; package cluster tests the other on Redis.
 type jar struct {
-	tokens, budgets atomic.Int64
+	tokens, budgets, tries atomic.Int64
 }
 
-func (j *jar) FlowBudget(core.FlowRule) core.Budget       { j.budgets.Add(1); return j }
-func (j *jar) ParamBudget(core.ParamFlowRule) core.Budget { j.budgets.Add(1); return j }
-func (j *jar) Health() core.ClusterHealth                 { return core.ClusterHealth{} }
-func (j *jar) Release()                                   { j.budgets.Add(-1) }
+func (j *jar) Share(core.SharedLimit) core.Budget { j.budgets.Add(1); return j }
+func (j *jar) Health() core.ClusterHealth         { return core.ClusterHealth{} }
+func (j *jar) Release()                           { j.budgets.Add(-1) }
 
 func (j *jar) Take(_ context.Context, n int64, values []core.Value) core.Grant {
-	return core.Grant{OK: j.tokens.Add(-n*int64(max(1, len(values)))) >= 0}
+	for n *= int64(max(1, len(values))); ; {
+		if left := j.tokens.Load(); left < n || j.tokens.CompareAndSwap(left, left-n) {
+			return core.Grant{OK: left >= n}
+		}
+	}
 }
+
+// TryTake leaves every other call to Take, so that each test meets both.
+func (j *jar) TryTake(n int64, values []core.Value) (core.Grant, bool) {
+	if j.tries.Add(1)%2 == 1 {
+		return core.Grant{}, false
+	}
+	return j.Take(context.Background(), n, values), true
+}
+
+func (j *jar) Refund(n int64, values []core.Value, _ core.Grant) { j.Charge(-n, values) }
+func (j *jar) Charge(n int64, values []core.Value)               { j.tokens.Add(-n * int64(max(1, len(values)))) }
 
 func shared(resource string, count float64) core.FlowRule {
 	return core.FlowRule{Resource: resource, Count: count, ClusterMode: true, Cluster: core.ClusterConfig{FlowID: 7}}
@@ -59,9 +73,10 @@ func TestUnshareableRulesAreEnforcedLocally(t *testing.T) {
 	equal(t, "reason", r.Rules()[0].Unshared, "the engine has no cluster")
 
 	rule := shared("a", 1)
-	rule.Grade = core.InFlight
+	rule.Strategy, rule.RefResource = core.Related, "b"
 	r = newRig(t, flows(rule), core.WithCluster(new(jar)))
-	r.enter("a")
+	r.want("pass", "a")
+	r.enter("b")
 	r.want("flow", "a")
 	equal(t, "has a reason", r.Rules()[0].Unshared != "", true)
 }

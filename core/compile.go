@@ -1,95 +1,48 @@
 package core
 
 import (
-	"hash/maphash"
-	"slices"
-	"strings"
+	"cmp"
 	"sync/atomic"
-	"time"
 
+	"github.com/sluice/sluice/core/internal/call"
 	"github.com/sluice/sluice/core/internal/pathmatch"
-	"github.com/sluice/sluice/core/internal/tally"
+	"github.com/sluice/sluice/core/internal/table"
 )
 
-// A rule is a Rule made ready for calls. It lives as long as some source
-// publishes the same rule, and holds the state that all its resources share.
+// A rule is a Rule made ready for calls. It lives as long as some source publishes the
+// same rule.
 type rule struct {
-	matched atomic.Bool
-	mode    Mode
-	cause   cause
-	grade   Measure
-	blocked tally.Counter
-	report  blockReport
-	refusal BlockError
+	header
+	spec     compilable // with its defaults filled in; nil for the stand-in of custom checks
+	identity uint64
+	cause    uint8
+	loadedBy uint64 // the last load that found it in force; guarded by Engine.mu
 
-	id       uint64
-	identity identity
-	spec     Rule   // with defaults filled in
-	version  uint64 // of the last ruleset that has it; guarded by Engine.mu
+	pattern *pathmatch.Pattern // if resource is one
+	group   *pathGroup         // if it is an API group
 
-	resource string
-	pattern  *pathmatch.Pattern // if resource is one
+	steps        []call.Step
+	relatedSteps []call.Step // for the resource in needs.Related
+	needs        call.Needs
+	readsHost    bool
 
-	flowID   int64 // 0 unless in cluster mode
 	budget   Budget
-	unshared string // why a cluster rule has no budget
+	unshared string // why a rule that asks to be shared has no budget
 
-	// One of these is set, by kind.
-	flow      *FlowRule
-	degrade   *DegradeRule
-	hot       *hotRule
-	authority *callerList
-	system    *systemLimits
-	group     *pathGroup
+	// What the rule has counted, which an edited rule takes over. Each element of
+	// state is a pointer, and of a different type.
+	state   []any
+	blocks  *blockCount
+	matched atomic.Bool
+
+	loggedIdle atomic.Bool
 }
 
-func (r *rule) compile(spec Rule, seed maphash.Seed) (err error) {
-	var (
-		regex   bool
-		cluster bool
-		config  ClusterConfig
-		retry   time.Duration
-	)
-	switch s := spec.(type) {
-	case AuthorityRule:
-		r.cause, r.resource, r.mode, regex = byAuthority, s.Resource, s.Mode, s.Regex
-		r.spec, r.authority = s, newCallerList(s)
-	case SystemRule:
-		r.cause, r.mode, retry = bySystem, s.Mode, time.Second
-		r.spec, r.system = s, newSystemLimits(s)
-	case GatewayFlowRule:
-		s = s.WithDefaults()
-		r.cause, r.resource, r.mode, r.grade = byGateway, s.Resource, s.Mode, s.Grade
-		r.spec, retry = s, retryAfter(s.Count, s.Interval)
-		r.hot, err = newGatewayRule(s, seed)
-	case ParamFlowRule:
-		s = s.WithDefaults()
-		s.Exceptions = slices.Clone(s.Exceptions)
-		r.cause, r.resource, r.mode, r.grade, regex = byParam, s.Resource, s.Mode, s.Grade, s.Regex
-		r.spec, r.hot, retry = s, newParamRule(s, seed), retryAfter(s.Count, s.Duration)
-		cluster, config = s.ClusterMode, s.Cluster
-	case FlowRule:
-		s = s.WithDefaults()
-		r.cause, r.resource, r.mode, r.grade, regex = byFlow, s.Resource, s.Mode, s.Grade, s.Regex
-		r.spec, r.flow, retry = s, &s, retryAfter(s.fullCount(), s.StatInterval)
-		cluster, config = s.ClusterMode, s.Cluster
-	case DegradeRule:
-		s = s.WithDefaults()
-		r.cause, r.resource, r.mode, regex = byBreaker, s.Resource, s.Mode, s.Regex
-		r.spec, r.degrade = s, &s
-	case APIGroup:
-		s.Paths = slices.Clone(s.Paths)
-		r.resource, r.mode, r.spec = s.Name, s.Mode, s
-		r.group, err = newPathGroup(s)
+// NoteMatch records that the rule has applied to a call.
+func (r *rule) NoteMatch() {
+	if !r.matched.Load() {
+		r.matched.Store(true)
 	}
-	if cluster && r.mode != Off {
-		r.flowID = config.FlowID
-	}
-	if regex {
-		r.pattern, err = pathmatch.Regex(r.resource)
-	}
-	r.refusal = BlockError{Rule: r.spec, retryAfter: retry}
-	return err
 }
 
 func (r *rule) unshare() {
@@ -98,33 +51,123 @@ func (r *rule) unshare() {
 	}
 }
 
-// noteMatch records that the rule has applied to a call.
-func (r *rule) noteMatch() {
-	if !r.matched.Load() {
-		r.matched.Store(true)
+// ruleOf returns the rule that a step came from.
+func ruleOf(step *call.Step) *rule {
+	r, _ := step.Rule.(*rule)
+	return r
+}
+
+// A compiler makes the steps of one rule.
+type compiler struct {
+	*Engine
+	rule     *rule
+	replaced *rule // whose state it takes over, or nil
+}
+
+func (c *compiler) compile() (err error) {
+	r := c.rule
+	if r.blocks = new(blockCount); c.replaced != nil {
+		r.blocks = c.replaced.blocks
+		r.matched.Store(c.replaced.matched.Load())
 	}
-}
-
-// readsHost reports whether the rule needs the host to be sampled.
-func (r *rule) readsHost() bool {
-	return r.flow != nil && r.flow.Memory != MemoryLimit{} ||
-		r.system != nil && (r.system.load >= 0 || r.system.cpu >= 0)
-}
-
-// A callerList is an authority rule's names.
-type callerList struct {
-	names map[string]bool
-	deny  bool
-}
-
-func newCallerList(r AuthorityRule) *callerList {
-	list := &callerList{names: make(map[string]bool), deny: r.Deny}
-	for name := range strings.SplitSeq(r.LimitApp, ",") {
-		if name = strings.TrimSpace(name); name != "" {
-			list.names[name] = true
+	if r.mode == Off {
+		return nil
+	}
+	if r.regex {
+		if r.pattern, err = pathmatch.Regex(r.resource); err != nil {
+			return err
 		}
 	}
-	return list
+	c.share()
+	return r.spec.compile(c)
 }
 
-func (l *callerList) admits(origin string) bool { return l.names[origin] != l.deny }
+// share gives a rule that asks for it a budget in the cluster, or notes why it has none.
+func (c *compiler) share() {
+	r := c.rule
+	spec, ok := r.spec.(shareable)
+	if !ok || !r.shared.valid() {
+		return
+	}
+	switch limit, possible := spec.sharedLimit(); {
+	case !possible:
+		r.unshared = "a limit on a related resource cannot be shared"
+	case c.cluster == nil:
+		r.unshared = "the engine has no cluster"
+	default:
+		r.budget = c.cluster.Share(limit)
+	}
+}
+
+// add appends a step to the plans of the rule's resources.
+func (c *compiler) add(step call.Step) { c.rule.steps = append(c.rule.steps, c.own(step)) }
+
+// own marks a step as the rule's.
+func (c *compiler) own(step call.Step) call.Step {
+	step.Rule, step.Cause, step.Shadow = c.rule, c.rule.cause, c.rule.mode == Shadow
+	return step
+}
+
+// replacedState returns the state of type T of the rule that is being replaced, or nil.
+func replacedState[T any](c *compiler) *T {
+	if c.replaced != nil {
+		for _, state := range c.replaced.state {
+			if state, ok := state.(*T); ok {
+				return state
+			}
+		}
+	}
+	return nil
+}
+
+// keepState records state as the rule's, for its own successor, and returns it.
+func keepState[T any](c *compiler, state *T) *T {
+	c.rule.state = append(c.rule.state, state)
+	return state
+}
+
+// A store is a rule's table of states, one for each key, with the policy that bounds it.
+type store[S any] struct {
+	table  *table.Table[S]
+	policy table.Policy[S]
+}
+
+// newStore returns the rule's store of states of type S. If the rule replaces one that
+// had such a table, they share it: calls under either rule then spend the same counts.
+func newStore[S any](c *compiler, manyKeys bool, room int, weigh func(key uint64, state *S, now int64) table.Weight) store[S] {
+	states := replacedState[table.Table[S]](c)
+	if states == nil {
+		states = table.New[S](manyKeys)
+	}
+	return store[S]{keepState(c, states), table.Policy[S]{Room: cmp.Or(room, c.room), Weigh: weigh, Evictions: &c.path.Evictions}}
+}
+
+// lock returns a key's state for a check, or nil if the check must answer Contended.
+func (s *store[S]) lock(c *call.Call, key uint64) *S {
+	shard := s.table.Shard(key)
+	if !c.Lock(&shard.Mutex) {
+		return nil
+	}
+	return shard.Get(key, c.Now, &s.policy)
+}
+
+// locked returns the state of a key that the call has locked.
+func (s *store[S]) locked(c *call.Call, key uint64) *S {
+	return s.table.Shard(key).Get(key, c.Now, &s.policy)
+}
+
+// update runs f on a key's state, for a caller that holds no lock.
+func (s *store[S]) update(key uint64, now int64, f func(*S)) {
+	shard := s.table.Shard(key)
+	shard.Mutex.Lock()
+	defer shard.Mutex.Unlock()
+	f(shard.Get(key, now, &s.policy))
+}
+
+// The answers that carry no figures.
+var (
+	skipped   = call.Answer{Verdict: call.Skip}
+	unsure    = call.Answer{Verdict: call.Unsure}
+	contended = call.Answer{Verdict: call.Contended}
+	ended     = call.Answer{Verdict: call.Ended}
+)

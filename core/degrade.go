@@ -1,55 +1,136 @@
 package core
 
 import (
+	"cmp"
+	"fmt"
+	"hash/maphash"
 	"math"
 	"time"
-
-	"github.com/sluice/sluice/core/internal/breaker"
 )
 
-// BreakerState is whether a circuit breaker lets calls through.
-type BreakerState uint8
+// KindDegrade is the kind of a [DegradeRule].
+const KindDegrade Kind = "degrade"
 
-// The states of a circuit breaker.
+// Trigger is what a circuit breaker watches.
+type Trigger uint8
+
+// The triggers of a circuit breaker.
 const (
-	BreakerClosed   = BreakerState(breaker.Closed)   // calls pass
-	BreakerOpen     = BreakerState(breaker.Open)     // calls are refused
-	BreakerHalfOpen = BreakerState(breaker.HalfOpen) // one call at a time probes
+	SlowRatio  Trigger = iota // the share of calls slower than Count milliseconds
+	ErrorRatio                // the share of calls that fail, against Count
+	ErrorCount                // the number of calls that fail, against Count
 )
 
-// String returns "closed", "open" or "half-open".
-func (s BreakerState) String() string { return [...]string{"closed", "open", "half-open"}[s] }
-
-// A BreakerChange is a circuit breaker's move from one state to another.
-type BreakerChange struct {
+// A DegradeRule is a circuit breaker. It opens when its measure is above the
+// threshold, refuses calls for OpenFor, and then lets one probe decide.
+type DegradeRule struct {
 	Resource string
-	Rule     DegradeRule
-	From, To BreakerState
+	Regex    bool // Resource is a pattern for whole names; each match has its own breaker
+	Grade    Trigger
+	Count    float64 // milliseconds, a ratio or a number, as Grade says
+
+	SlowRatioThreshold float64       // for SlowRatio; at 0, one slow call is enough
+	OpensAtThreshold   bool          // open at the threshold, not only above it
+	MinRequests        int           // fewer calls in an interval never open it; default 5
+	StatInterval       time.Duration // the counting period; default 1 s
+	StatBuckets        int           // steps by which the period slides; 1 unless it divides StatInterval's milliseconds
+
+	OpenFor time.Duration // required
+	Probes  int           // good probes in a row that close it; default 1
+	Timeout time.Duration // deadline for calls that Sluice runs itself; 0 is none
+
+	LimitApp string // as in Java, it only tells rules apart: each applies to all callers
+	Mode     Mode
+	Extra    string
 }
 
-// WithBreakerListener has listen called on each change of a circuit breaker, by
-// the goroutine whose call caused it and with no lock held. It should be quick,
-// and safe for concurrent use. The option may be repeated.
-func WithBreakerListener(listen func(BreakerChange)) Option {
-	return func(e *Engine) { e.listeners = append(e.listeners, listen) }
+// WithDefaults returns the rule with each unset field at its default.
+func (r DegradeRule) WithDefaults() DegradeRule {
+	r.LimitApp = cmp.Or(r.LimitApp, AllCallers)
+	r.MinRequests = cmp.Or(r.MinRequests, 5)
+	r.StatInterval = cmp.Or(r.StatInterval, time.Second)
+	r.StatBuckets = cmp.Or(r.StatBuckets, 1)
+	r.Probes = cmp.Or(r.Probes, 1)
+	return r
 }
 
-func newBreaker(r *DegradeRule, realTime bool) *breaker.Breaker {
-	config := breaker.Config{
-		Trips: r.trips, MinCalls: int64(r.MinRequests), Period: int64(r.StatInterval), Buckets: 1,
-		OpenFor: int64(r.OpenFor), Probes: r.Probes, ProbeTimeout: int64(r.OpenFor),
-		Untimed: realTime && r.Grade != SlowRatio,
+// Kind returns [KindDegrade].
+func (DegradeRule) Kind() Kind { return KindDegrade }
+
+// String explains the rule in a plain sentence.
+func (r DegradeRule) String() string {
+	r = r.WithDefaults()
+	beyond := "more than "
+	if r.OpensAtThreshold {
+		beyond = "at least "
 	}
-	if r.StatInterval.Milliseconds()%int64(r.StatBuckets) == 0 {
-		config.Buckets = r.StatBuckets
+	share := func(ratio float64) string {
+		if ratio == 1 {
+			return "all"
+		}
+		return beyond + percent(ratio) + " of"
 	}
-	if r.Grade == SlowRatio {
-		config.ProbeTimeout = max(config.ProbeTimeout, whole(r.Count*float64(time.Millisecond)))
+	var condition string
+	switch r.Grade {
+	case SlowRatio:
+		condition = share(r.SlowRatioThreshold) + " its calls take over " + decimal(math.Round(r.Count)) + " ms"
+	case ErrorRatio:
+		condition = share(r.Count) + " its calls fail"
+	default:
+		condition = beyond + decimal(r.Count) + " of its calls fail"
 	}
-	return breaker.New(config)
+
+	s := fmt.Sprintf("%s is cut off for %s when %s within %s (given %s or more)", describeResource(r.Resource, r.Regex),
+		describeTime(r.OpenFor), condition, describeTime(r.StatInterval), countOf(float64(r.MinRequests), "call"))
+	if r.Probes > 1 {
+		s += fmt.Sprintf(", until %d probes in a row succeed", r.Probes)
+	}
+	if r.Timeout > 0 {
+		s += ", and its calls time out after " + describeTime(r.Timeout)
+	}
+	return s + r.Mode.describe()
 }
 
-func (r *DegradeRule) trips(bad, total int64) bool {
+// Faults is like [FlowRule.Faults].
+func (r DegradeRule) Faults() []Fault { return r.check().faults }
+
+func (r DegradeRule) check() checker {
+	var c checker
+	c.resource(r.Resource, r.Regex, r.Mode)
+	c.known("Grade", r.Grade <= ErrorCount)
+	if r.Grade == ErrorRatio {
+		c.ratio("Count", r.Count)
+	} else {
+		c.amount("Count", r.Count)
+	}
+	if r.Grade == SlowRatio || math.IsNaN(r.SlowRatioThreshold) {
+		c.ratio("SlowRatioThreshold", r.SlowRatioThreshold)
+	}
+	c.between("MinRequests", int64(r.MinRequests), 1, maxSetting)
+	c.period("StatInterval", r.StatInterval)
+	c.between("StatBuckets", int64(r.StatBuckets), 1, maxBuckets)
+	c.period("OpenFor", r.OpenFor)
+	c.between("Probes", int64(r.Probes), 1, maxSetting)
+	c.wait("Timeout", r.Timeout)
+	return c
+}
+
+func (r DegradeRule) normal() DegradeRule { return r.WithDefaults() }
+
+func (r DegradeRule) header() header {
+	return header{resource: r.Resource, regex: r.Regex, mode: r.Mode, period: r.StatInterval}
+}
+
+func (r DegradeRule) identity(seed maphash.Seed) uint64 {
+	r.Extra = ""
+	return maphash.Comparable(seed, r)
+}
+
+func (r DegradeRule) subject(seed maphash.Seed) uint64 {
+	return maphash.Comparable(seed, DegradeRule{Resource: r.Resource, Regex: r.Regex, Grade: r.Grade, LimitApp: r.LimitApp})
+}
+
+func (r DegradeRule) trips(bad, total int64) bool {
 	measure, threshold := float64(bad), r.Count
 	if r.Grade == SlowRatio {
 		threshold = r.SlowRatioThreshold
@@ -59,56 +140,4 @@ func (r *DegradeRule) trips(bad, total int64) bool {
 	}
 	// A ratio cannot be above 1, so there reaching it is enough.
 	return measure > threshold || measure == threshold && (r.OpensAtThreshold || r.Grade != ErrorCount && threshold == 1)
-}
-
-// A probe is a call's role as the trial of one breaker.
-type probe struct {
-	step   *step
-	id     breaker.Probe
-	change breaker.Change
-}
-
-// tryBreaker asks a breaker that is not closed.
-func (c *call) tryBreaker(s *step) bool {
-	id, change, ok := s.breaker.Admit(c.now)
-	if id != 0 {
-		x := c.needExtra()
-		x.probes = append(x.probes, probe{s, id, change})
-	}
-	return ok
-}
-
-func (e *Entry) tellBreaker(s *step, now int64, failed, abandoned bool) {
-	bad := failed
-	if r := s.rule.degrade; r.Grade == SlowRatio {
-		bad = float64(time.Duration(now-e.start).Milliseconds()) > math.Floor(r.Count+0.5)
-	}
-	var id breaker.Probe
-	if e.extra != nil {
-		for _, p := range e.extra.probes {
-			if p.step == s {
-				id = p.id
-			}
-		}
-	}
-	var change breaker.Change
-	if bad || !abandoned {
-		change = s.breaker.Exit(now, bad, id)
-	} else if id != 0 {
-		change = s.breaker.Withdraw(now, id)
-	}
-	if change != (breaker.Change{}) {
-		e.res.announce(s, change)
-	}
-}
-
-func (res *resource) announce(s *step, change breaker.Change) {
-	if change == (breaker.Change{}) {
-		return
-	}
-	event := BreakerChange{res.name, *s.rule.degrade, BreakerState(change.From), BreakerState(change.To)}
-	res.engine.blocks.noteChange(event)
-	for _, listen := range res.engine.listeners {
-		listen(event)
-	}
 }

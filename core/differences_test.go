@@ -30,15 +30,16 @@ func TestD2OnlyTheProbeDecides(t *testing.T) {
 	r.want("pass pass", "a")
 }
 
-func TestD3ALostProbeIsReplaced(t *testing.T) {
+func TestD3TheFirstProbeToEndDecides(t *testing.T) {
 	r := newRig(t, breakers(touchy("a")))
 	r.enter("a").Exit(errWork)
 	lost := r.at(10_000).enter("a")
 	r.at(20_000).want("degrade", "a")
 	second := r.at(20_001).enter("a")
-	lost.Exit(nil)
 	r.want("degrade", "a")
-	second.Exit(nil)
+	lost.Exit(nil)
+	r.want("pass", "a")
+	second.Abandon()
 	r.want("pass", "a")
 
 	r = newRig(t, breakers(core.DegradeRule{Resource: "a", Count: 5000, SlowRatioThreshold: 1, MinRequests: 1, OpenFor: time.Second}))
@@ -102,14 +103,11 @@ func TestD5RepeatsCountOnce(t *testing.T) {
 }
 
 func TestD6RulesAreCheckedInListOrder(t *testing.T) {
-	byUser, byItem := core.ParamFlowRule{Resource: "a", Count: 1}, core.ParamFlowRule{Resource: "a", ParamIdx: 1}
-	r := newRig(t, params(byUser, byItem))
-	r.want("param-flow", "a", core.WithArg("u"), core.WithArg("refused"))
-	r.want("param-flow", "a", core.WithArg("u")) // its token went first
-
-	r = newRig(t, params(byItem, byUser))
-	r.want("param-flow", "a", core.WithArg("u"), core.WithArg("refused"))
-	r.want("pass", "a", core.WithArg("u"))
+	byUser, byItem := core.ParamFlowRule{Resource: "a"}, core.ParamFlowRule{Resource: "a", ParamIdx: 1}
+	for first, rules := range []core.Rules{params(byUser, byItem), params(byItem, byUser)} {
+		refusal := newRig(t, rules).refusal("a", core.WithArg("user"), core.WithArg("item"))
+		equal(t, "the argument of the rule that refused", refusal.Rule.(core.ParamFlowRule).ParamIdx, first)
+	}
 }
 
 func TestD7RatesBelowOne(t *testing.T) {

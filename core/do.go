@@ -1,7 +1,6 @@
 package core
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -27,8 +26,6 @@ type DoOptions[T any] struct {
 	// Failed gives the result when the work fails or times out.
 	Failed func(ctx context.Context, err error) (T, error)
 }
-
-var errUnfinished = errors.New("the work panicked")
 
 // Do runs work as a call to a resource, if the rules let it. Under a limit on
 // calls in flight it is a bulkhead.
@@ -67,14 +64,12 @@ func Do[T any](ctx context.Context, engine *Engine, resource string, work func(c
 
 // run does the work of an admitted call, and ends the call.
 func (o *DoOptions[T]) run(caller context.Context, entry Entry, work func(context.Context) (T, error)) (result T, failed bool, err error) {
-	failure, abandoned := errUnfinished, false
-	defer func() { entry.end(failure, abandoned) }()
+	outcome := Failure // stands if the work panics
+	defer func() { entry.End(outcome) }()
 
 	ctx := entry.Context()
-	ruled := entry.Timeout()
-	timeout := min(cmp.Or(o.Timeout, ruled), cmp.Or(ruled, o.Timeout))
 	var deadline time.Time
-	if timeout != 0 {
+	if timeout := entry.TimeoutWithin(o.Timeout); timeout != 0 {
 		var cancel context.CancelFunc
 		deadline = time.Now().Add(timeout)
 		ctx, cancel = context.WithDeadline(ctx, deadline)
@@ -82,15 +77,8 @@ func (o *DoOptions[T]) run(caller context.Context, entry Entry, work func(contex
 	}
 
 	result, err = work(ctx)
-	switch {
-	case err == nil && timeout != 0 && !time.Now().Before(deadline):
-		failure = context.DeadlineExceeded
-	case err != nil && errors.Is(caller.Err(), context.Canceled):
-		failure, abandoned = nil, true
-	case err != nil && (o.IsFailure == nil || o.IsFailure(err)):
-		failure = err
-	default:
-		failure = nil
+	if late := err == nil && !deadline.IsZero() && !time.Now().Before(deadline); !late {
+		outcome = Classify(caller, err, o.IsFailure)
 	}
-	return result, failure != nil, err
+	return result, outcome == Failure, err
 }

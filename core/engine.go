@@ -3,45 +3,42 @@ package core
 import (
 	"cmp"
 	"context"
-	"hash/maphash"
 	"log/slog"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice/sluice/core/internal/call"
 	"github.com/sluice/sluice/core/internal/host"
-	"github.com/sluice/sluice/core/internal/meter"
-	"github.com/sluice/sluice/core/internal/table"
 )
 
 // An Engine gives verdicts on calls under the rules loaded into it. Make one
 // with [New]. It is safe for concurrent use, and a program needs only one.
 type Engine struct {
-	rules     atomic.Pointer[ruleset]
-	resources *table.Table[string, *resource]
-	branches  *table.Table[branchKey, *branch]
-	inbound   *meter.Meter
-	seed      maphash.Seed
+	path  *call.Path
+	rules atomic.Pointer[ruleset]
 
-	// The real clock is a wall reading at the start plus monotonic time since.
-	started      time.Time
-	startedNanos int64
+	// Set by options.
+	clock            Clock
+	host             Host
+	cluster          Cluster
+	logger           *slog.Logger
+	room             int
+	checks           []Check
+	breakerListeners []func(BreakerChange)
+	refusalListeners []func(context.Context, Refusal)
 
-	clock     Clock
-	host      Host
-	cluster   Cluster
-	logger    *slog.Logger
-	checks    []Check
-	listeners []func(BreakerChange)
-
-	blocks  *blockLog
-	sampler host.Sampler
-	paths   pathCache
+	valuesInFlight *valuesInFlight
+	blocks         *blockLog
+	sampler        host.Sampler
+	idleReports    idleReports
+	paths          pathCache
 
 	mu      sync.Mutex // orders loads; calls never take it
-	sources map[string]source
-	known   map[identity]*rule
-	lastID  uint64
+	sources map[string][]*rule
+	known   map[uint64]*rule // by identity
+	loads   uint64
 	closed  bool
 }
 
@@ -50,23 +47,14 @@ type Option func(*Engine)
 
 // New returns an engine without rules, which admits every call.
 func New(options ...Option) *Engine {
-	e := &Engine{
-		resources: table.New[string, *resource](),
-		branches:  table.New[branchKey, *branch](),
-		inbound:   new(meter.Meter),
-		seed:      maphash.MakeSeed(),
-		started:   time.Now(),
-		logger:    slog.Default(),
-		sources:   make(map[string]source),
-		known:     make(map[identity]*rule),
-	}
-	e.startedNanos = e.started.UnixNano()
-	e.inbound.Init()
+	e := &Engine{logger: slog.Default(), room: DefaultRoom, sources: make(map[string][]*rule), known: make(map[uint64]*rule)}
 	for _, option := range options {
 		option(e)
 	}
-	e.blocks = &blockLog{engine: e}
-	e.rules.Store(newRuleset(0, nil))
+	e.path = call.NewPath(e.clock, e.room)
+	e.valuesInFlight = newValuesInFlight(e)
+	e.blocks = newBlockLog(e)
+	e.publishLocked(newRuleset(0, nil))
 	return e
 }
 
@@ -94,44 +82,40 @@ func WithLogger(logger *slog.Logger) Option {
 }
 
 // WithCluster makes rules in cluster mode hold across a fleet. Without it they
-// are enforced by each instance alone.
+// are enforced by each instance alone, as they are with a nil cluster.
 func WithCluster(cluster Cluster) Option {
+	if v := reflect.ValueOf(cluster); v.Kind() == reflect.Pointer && v.IsNil() {
+		cluster = nil
+	}
 	return func(e *Engine) { e.cluster = cluster }
+}
+
+// DefaultRoom is the room of an engine without [WithRoom].
+const DefaultRoom = 200_000
+
+// WithRoom sets for how many resources, for how many callers, and under each rule
+// for how many values, the engine keeps live counts. Memory is taken only as it is needed.
+// Beyond the room, the counts that matter least are dropped; see [Engine.Evictions].
+func WithRoom(names int) Option {
+	return func(e *Engine) {
+		if names > 0 {
+			e.room = min(names, maxSetting)
+		}
+	}
 }
 
 // A Clock stands in for real time, in tests and replays. Its times must lie
 // after 1970.
 type Clock interface {
 	Now() time.Time
-	// Sleep returns nil once d has passed, or ctx's error if that ends first.
+	// Sleep returns nil once d has passed, or ctx's error if that ends first. The
+	// engine ends ctx when a waiting call's turn comes early.
 	Sleep(ctx context.Context, d time.Duration) error
 }
 
 // WithClock replaces the real clock.
 func WithClock(clock Clock) Option {
 	return func(e *Engine) { e.clock = clock }
-}
-
-// now returns nanoseconds since the Unix epoch.
-func (e *Engine) now() int64 {
-	if e.clock != nil {
-		return max(e.clock.Now().UnixNano(), int64(time.Millisecond)) // 0 stands for "never"
-	}
-	return e.startedNanos + int64(time.Since(e.started))
-}
-
-func (e *Engine) sleep(ctx context.Context, d time.Duration) error {
-	if e.clock != nil {
-		return e.clock.Sleep(ctx, d)
-	}
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // HostReadings are what system rules and memory limits react to. A figure that

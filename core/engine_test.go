@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"maps"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -74,7 +73,7 @@ func TestBlockErrorGivesRuleAndRetry(t *testing.T) {
 	r.enter("rate")
 	r.enter("broken").Exit(errWork)
 	r.at(400)
-	for resource, want := range map[string]time.Duration{"rate": time.Second, "never": 0, "broken": 9600 * time.Millisecond} {
+	for resource, want := range map[string]time.Duration{"rate": 600 * time.Millisecond, "never": 0, "broken": 9600 * time.Millisecond} {
 		_, err := r.Enter(t.Context(), resource)
 		blocked, ok := errors.AsType[*core.BlockError](err)
 		if !ok || !errors.Is(err, core.ErrBlocked) || !strings.Contains(blocked.Rule.String(), resource) {
@@ -209,7 +208,7 @@ func TestClosedEngineStillEnforces(t *testing.T) {
 func TestCallsAllocateNothing(t *testing.T) {
 	breaker := touchy("a")
 	r := newRig(t, core.Rules{
-		Flow:      []core.FlowRule{{Resource: "a", Count: 1e9}, {Resource: "a", Count: 1e9, LimitApp: core.OtherCallers}, {Resource: "never"}},
+		Flow:      []core.FlowRule{{Resource: "a", Count: 1e9}, {Resource: "a", Count: 1e9, LimitApp: core.OtherCallers}},
 		ParamFlow: []core.ParamFlowRule{{Resource: "a", Count: 1e9}, {Resource: "a", ParamIdx: 1, Count: 1e9}},
 		Degrade:   []core.DegradeRule{breaker},
 		System:    []core.SystemRule{{QPS: new(1e9)}},
@@ -218,34 +217,8 @@ func TestCallsAllocateNothing(t *testing.T) {
 	equal(t, "allocations", testing.AllocsPerRun(1000, func() {
 		entry, _ := r.Enter(t.Context(), "a", core.WithOrigin(name), core.WithEntrance("web"), core.WithArg(name), core.WithArg(id), core.Inbound())
 		entry.Exit(nil)
-		_, _ = r.Enter(t.Context(), "never")
 	}), 0)
 	equal(t, "passed", r.stats("a").Passed, 1001)
-}
-
-// WithCount(1) changes nothing but keeps a call off the shortcut.
-func TestShortcutGivesTheSameVerdictsAndCounts(t *testing.T) {
-	rules := core.Rules{
-		Flow:      []core.FlowRule{{Resource: "a", Count: 12}},
-		ParamFlow: []core.ParamFlowRule{{Resource: "a", Count: 4}},
-		Degrade:   []core.DegradeRule{{Resource: "a", Grade: core.ErrorRatio, Count: 0.4, OpenFor: time.Second}},
-	}
-	short, long := newRig(t, rules), newRig(t, rules)
-	random := rand.New(rand.NewPCG(1, 2))
-	for now := 0; now < 100_000; now += random.IntN(60) {
-		options := []core.CallOption{core.WithArg(random.IntN(5)), core.Inbound()}[:random.IntN(3)]
-		a, errA := short.at(now).Enter(t.Context(), "a", options...)
-		b, errB := long.at(now).Enter(t.Context(), "a", append(options, core.WithCount(1))...)
-		if fmt.Sprint(errA) != fmt.Sprint(errB) {
-			t.Fatalf("at %d ms: %v, but the long way %v", now, errA, errB)
-		}
-		outcome := []error{nil, nil, errWork}[random.IntN(3)]
-		a.Exit(outcome)
-		b.Exit(outcome)
-	}
-	equal(t, "stats", short.stats("a"), long.stats("a"))
-	equal(t, "inbound stats", short.InboundStats(), long.InboundStats())
-	equal(t, "kinds that refused", len(maps.Collect(short.stats("a").BlockedByKind())), 3)
 }
 
 // On the real clock a busy resource times only some calls.

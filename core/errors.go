@@ -4,25 +4,21 @@ import (
 	"errors"
 	"time"
 
-	"github.com/sluice/sluice/core/internal/breaker"
-	"github.com/sluice/sluice/core/internal/meter"
-	"github.com/sluice/sluice/core/internal/pace"
+	"github.com/sluice/sluice/core/internal/call"
 )
 
 // ErrBlocked matches, through [errors.Is], every refusal of a call.
 var ErrBlocked = errors.New("blocked")
 
-// A BlockError is a refusal. All calls that one rule refuses share it, so it
-// must not be changed.
+// A BlockError is the refusal of one call.
 type BlockError struct {
 	// Rule is the rule that refused, with its defaults filled in, or nil if a
 	// [Check] did.
 	Rule Rule
 
-	retryAfter time.Duration
-	breaker    *breaker.Breaker
-	engine     *Engine
-	check      error
+	limit, remaining   int64 // limit is negative if the rule counts nothing
+	period, retryAfter time.Duration
+	check              error
 }
 
 // Kind returns the kind of the rule that refused, or [KindCheck].
@@ -33,17 +29,19 @@ func (e *BlockError) Kind() Kind {
 	return e.Rule.Kind()
 }
 
-// RetryAfter returns how long to wait before trying again: until a breaker's
-// next probe, or for a limit's period. It is 0 where waiting cannot help, as
-// under an authority rule or a limit of 0.
-func (e *BlockError) RetryAfter() time.Duration {
-	if e.breaker == nil {
-		return e.retryAfter
+// RetryAfter returns how long after the refusal the rule would let the same call through,
+// if no other took its place. It is 0 where waiting cannot help: under an authority rule, a
+// limit of 0, or a limit below the call's weight. It is a second where nobody can know, as
+// under a limit on calls in flight.
+func (e *BlockError) RetryAfter() time.Duration { return e.retryAfter }
+
+// Allowance returns the limit that the call did not fit in. There is none if the rule
+// counts no calls, as a circuit breaker does not.
+func (e *BlockError) Allowance() (Allowance, bool) {
+	if e.Rule == nil || e.limit < 0 {
+		return Allowance{}, false
 	}
-	if e.breaker.State() == breaker.Open {
-		return max(time.Millisecond, time.Duration(e.breaker.RetryAt()-e.engine.now()))
-	}
-	return time.Second // a probe may close it at any moment
+	return Allowance{e.Rule, e.limit, e.remaining, e.period, e.retryAfter}, true
 }
 
 func (e *BlockError) Error() string {
@@ -62,26 +60,18 @@ func (e *BlockError) Is(target error) bool { return target == ErrBlocked }
 // Unwrap returns the error of the [Check] that refused, if one did.
 func (e *BlockError) Unwrap() error { return e.check }
 
-func retryAfter(count float64, period time.Duration) time.Duration {
-	if count == 0 {
-		return 0
-	}
-	return time.Duration(pace.Spacing(1, min(count, 1), period))
+// An Allowance is how much of one rule's limit is left, as of one verdict.
+type Allowance struct {
+	Rule  Rule
+	Limit int64 // for this call's value or caller
+	// Remaining is what is left after the call. It may be too high while a limit is
+	// far from spent and several cores or instances are spending it.
+	Remaining int64
+	Period    time.Duration // that Limit is for; 0 for calls in flight
+	// Reset is the time until more of the limit is available, or after a refusal its RetryAfter.
+	Reset time.Duration
 }
 
-// A cause is a kind that can refuse calls, in the order of checking.
-type cause uint8
-
-const (
-	byCheck cause = iota
-	byAuthority
-	bySystem
-	byGateway
-	byParam
-	byFlow
-	byBreaker
-)
-
-func (c cause) kind() Kind {
-	return [meter.Causes]Kind{KindCheck, KindAuthority, KindSystem, KindGatewayFlow, KindParamFlow, KindFlow, KindDegrade}[c]
+func allowanceOf(r *rule, answer call.Answer) Allowance {
+	return Allowance{r.spec, answer.Limit, answer.Remaining, r.period, time.Duration(answer.Reset)}
 }

@@ -71,7 +71,7 @@ func ExampleEngine_Enter() {
 	handle := func(ctx context.Context, productID int) error {
 		entry, err := engine.Enter(ctx, "showProduct", core.WithOrigin("mobile"), core.WithArg(productID))
 		if blocked, ok := errors.AsType[*core.BlockError](err); ok {
-			fmt.Println("blocked by", blocked.Kind(), "- retry after", blocked.RetryAfter())
+			fmt.Println("blocked by", blocked.Kind(), "- retry after", blocked.RetryAfter().Round(time.Second))
 		}
 		if err != nil {
 			return err

@@ -24,7 +24,7 @@ func TestRulesExplainThemselves(t *testing.T) {
 		`"a" admits 9 calls a second across the fleet (flow ID 4; in an outage each instance keeps to its share)`: core.FlowRule{
 			Resource: "a", Count: 9, ClusterMode: true, Cluster: core.ClusterConfig{FlowID: 4, Global: true},
 		},
-		`"a" admits 1.5 calls a second for each value of argument 0 across the fleet (flow ID 4; in an outage each instance keeps to its share)`: core.ParamFlowRule{
+		`"a" admits 1 call every 1 min for each value of argument 0 across the fleet (flow ID 4; in an outage each instance keeps to its share), with bursts of 9 more`: core.ParamFlowRule{
 			Resource: "a", Count: 1.5, Duration: time.Minute, Burst: 9, ClusterMode: true, Cluster: core.ClusterConfig{FlowID: 4, Global: true},
 		},
 		`"a" admits from 90 down to 10 calls a second, as memory grows from 1024 to 4096 bytes`: core.FlowRule{

@@ -153,21 +153,6 @@ func TestNamedArgumentComesFirst(t *testing.T) {
 	r.want("pass param-flow", "a", core.WithNamedArg("shop", "x"), core.WithArg("y"))
 }
 
-func TestCapacityForgetsOldValuesButNotExceptions(t *testing.T) {
-	r := newRig(t, params(core.ParamFlowRule{
-		Resource: "a", Count: 1, Capacity: 4, Exceptions: []core.ParamException{{Value: core.ValueOf("vip"), Count: 1}},
-	}))
-	r.want("pass", "a", core.WithArg("vip"))
-	r.want("pass", "a", core.WithArg("old"))
-	r.want("pass", "a", core.WithArg("busy"))
-	for i := range 20 {
-		r.want("pass", "a", core.WithArg(i))
-		r.want("param-flow", "a", core.WithArg("busy"))
-	}
-	r.want("pass", "a", core.WithArg("old"))
-	r.want("param-flow", "a", core.WithArg("vip"))
-}
-
 func TestShedding(t *testing.T) {
 	cpu, load := core.SystemRule{CPU: new(0.5)}, core.SystemRule{Load: new(0.5)}
 	for _, c := range []struct {

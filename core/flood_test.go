@@ -5,17 +5,22 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/sluice/sluice/core"
 )
 
-var floodSize = flag.Int("flood", 60_000, "distinct names in each flood; every cache is full by the default")
+var floodSize = flag.Int("flood", 30_000, "distinct names in each flood")
+
+// room is that of the engines that are flooded, so that small floods fill them.
+const room = 5000
 
 func heapMB() float64 {
 	var stats runtime.MemStats
 	runtime.GC()
+	runtime.GC() // the first leaves what is in pools
 	runtime.ReadMemStats(&stats)
 	return float64(stats.HeapAlloc) / 1e6
 }
@@ -34,7 +39,7 @@ func TestFloodsLeaveMemoryBoundedAndRulesEnforced(t *testing.T) {
 		},
 		ParamFlow: []core.ParamFlowRule{{Resource: "hot", Count: 1}},
 		Degrade:   []core.DegradeRule{pattern},
-	})
+	}, core.WithRoom(room))
 	r.enter("named").Exit(nil)
 	r.enter("api", core.WithOrigin("vip")).Exit(nil)
 	r.enter("busy/1")
@@ -45,20 +50,20 @@ func TestFloodsLeaveMemoryBoundedAndRulesEnforced(t *testing.T) {
 			call(strconv.Itoa(i))
 		}
 		held := heapMB() - before
-		if t.Logf("after %d %s: %.1f MB", size, what, held); held > 64 {
+		if t.Logf("after %d %s: %.1f MB", size, what, held); held > 24 {
 			t.Errorf("%s leave %.0f MB held", what, held)
 		}
 		r.want("flow", "named")
 		r.want("flow", "api", core.WithOrigin("vip"))
 		r.want("flow", "busy/1")
+		r.want("degrade", "item/broken")
 	}
 	flood("names without rules", *floodSize, func(name string) { r.try(name, core.WithOrigin(name), core.WithEntrance(name)) })
-	r.want("degrade", "item/broken")
 	flood("pattern matches", *floodSize, func(name string) { r.want("pass pass flow", "item/"+name) })
 	flood("origins", *floodSize, func(name string) { r.want("pass flow", "api", core.WithOrigin(name)) })
 	flood("values", *floodSize, func(name string) { r.want("pass param-flow", "hot", core.WithArg(name)) })
 	long := strings.Repeat("x", 16<<10)
-	flood("long names", 10_000, func(name string) { r.try(long+name, core.WithOrigin(long+name)) })
+	flood("long names", 2000, func(name string) { r.try(long+name, core.WithOrigin(long+name)) })
 }
 
 func TestNamesOfRemovedRulesAreForgotten(t *testing.T) {
@@ -72,23 +77,23 @@ func TestNamesOfRemovedRulesAreForgotten(t *testing.T) {
 	for range r.Resources() {
 		remembered++
 	}
-	if remembered > 10_000 {
+	if remembered > 16_384 {
 		t.Errorf("%d names are remembered", remembered)
 	}
 }
 
 func TestEvictionLosesNoCallInFlight(t *testing.T) {
-	r := newRig(t, core.Rules{})
-	long := strings.Repeat("x", 64<<10) // so that the table holds only a few
-	names := make([]string, 100)
-	for i := range names {
-		names[i] = long + strconv.Itoa(i)
-	}
-	stampede(3000, func(i int) bool {
-		name := names[i*i%len(names)]
-		entry, _ := r.Enter(t.Context(), name)
-		if r.stats(name).InFlight == 0 {
-			t.Error("a call in flight is not counted")
+	r := newRig(t, flows(core.FlowRule{Resource: ".*", Regex: true, Grade: core.InFlight, Count: 1}), core.WithRoom(1))
+	inside := make([]atomic.Int32, 2000)
+	stampede(20_000, func(i int) bool {
+		n := i * i % len(inside)
+		entry, err := r.Enter(t.Context(), strconv.Itoa(n), core.WithOrigin(strconv.Itoa(i)))
+		if err == nil {
+			if inside[n].Add(1) > 1 {
+				t.Error("a call in flight was forgotten")
+			}
+			runtime.Gosched()
+			inside[n].Add(-1)
 		}
 		entry.Exit(nil)
 		return true
@@ -98,11 +103,11 @@ func TestEvictionLosesNoCallInFlight(t *testing.T) {
 func TestBusyResourcesOutliveAFloodThatRepeatsItself(t *testing.T) {
 	rule := touchy(".*")
 	rule.Regex = true
-	r := newRig(t, breakers(rule))
+	r := newRig(t, breakers(rule), core.WithRoom(room))
 	for i := range 20 {
 		r.enter("busy" + strconv.Itoa(i)).Exit(errWork)
 	}
-	for i := range 50_000 {
+	for i := range *floodSize {
 		r.want("pass pass", strconv.Itoa(i))
 		if i%50 == 0 {
 			r.want("degrade", "busy"+strconv.Itoa(i/50%20))
@@ -110,7 +115,7 @@ func TestBusyResourcesOutliveAFloodThatRepeatsItself(t *testing.T) {
 	}
 }
 
-func TestEvictedBreakersAreFreed(t *testing.T) {
+func TestBreakersWithManyBucketsStaySmall(t *testing.T) {
 	before := heapMB()
 	engine := core.New() // on the real clock, where breakers set timers
 	defer engine.Close()

@@ -2,170 +2,229 @@ package core
 
 import (
 	"cmp"
-	"math"
+	"fmt"
+	"hash/maphash"
 	"time"
 
-	"github.com/sluice/sluice/core/internal/meter"
-	"github.com/sluice/sluice/core/internal/pace"
+	"github.com/sluice/sluice/core/internal/call"
 )
 
+// KindFlow is the kind of a [FlowRule].
+const KindFlow Kind = "flow"
+
+// Strategy is whose traffic a flow rule measures.
+type Strategy uint8
+
+// The strategies of a flow rule.
+const (
+	Direct  Strategy = iota // the resource's own
+	Related                 // that of RefResource
+	Chain                   // the resource's calls that came through the entrance RefResource
+)
+
+// Values of [FlowRule.LimitApp] that name no single caller.
+const (
+	AllCallers   = "default" // every call, counted together
+	OtherCallers = "other"   // each caller that no flow rule of the resource names, counted apart
+)
+
+// DefaultEntrance is the entrance of a call that names none.
+const DefaultEntrance = call.DefaultEntrance
+
+// A FlowRule limits a resource's calls per second, or its calls in flight.
+// Resource and Count are enough for a rate limit.
+type FlowRule struct {
+	Resource string
+	Regex    bool    // Resource is a pattern for whole names; each match is limited apart
+	Count    float64 // the limit; 0 refuses everything
+	Grade    Measure
+	LimitApp string // a caller's name, OtherCallers, or by default AllCallers
+
+	Strategy    Strategy
+	RefResource string // for Related and Chain
+
+	Behavior        Behavior
+	WarmUpPeriod    time.Duration // default 10 s
+	ColdFactor      int           // a cold resource gets Count/ColdFactor; default 3
+	MaxQueueingTime time.Duration // 0 paces calls without making any wait
+
+	StatInterval time.Duration // the period that Count applies to; default 1 s
+	Memory       MemoryLimit   // if not zero, replaces Count
+
+	ClusterMode bool
+	Cluster     ClusterConfig
+
+	Mode  Mode
+	Extra string
+}
+
+// A MemoryLimit slides a limit from LowUsageCount down to HighUsageCount as the
+// process's resident memory grows from LowWaterMark to HighWaterMark bytes.
+type MemoryLimit struct {
+	LowUsageCount, HighUsageCount int64
+	LowWaterMark, HighWaterMark   int64
+}
+
+// WithDefaults returns the rule with each unset field at its default.
+func (r FlowRule) WithDefaults() FlowRule {
+	r.LimitApp = cmp.Or(r.LimitApp, AllCallers)
+	r.WarmUpPeriod = cmp.Or(r.WarmUpPeriod, 10*time.Second)
+	r.ColdFactor = cmp.Or(r.ColdFactor, 3)
+	r.StatInterval = cmp.Or(r.StatInterval, time.Second)
+	r.Cluster.setDefaults()
+	r.Cluster.ResourceTimeout = cmp.Or(r.Cluster.ResourceTimeout, 2*time.Second)
+	r.Cluster.ClientOfflineTime = cmp.Or(r.Cluster.ClientOfflineTime, 2*time.Second)
+	return r
+}
+
+// Kind returns [KindFlow].
+func (FlowRule) Kind() Kind { return KindFlow }
+
+// String explains the rule in a plain sentence.
+func (r FlowRule) String() string {
+	r = r.WithDefaults()
+	shared := r.ClusterMode && r.Strategy != Related
+	if shared {
+		r.Behavior, r.Memory = Reject, MemoryLimit{} // a shared limit ignores these
+		r.Count, r.StatInterval = r.Cluster.inWindow(r.Count, r.Grade, r.StatInterval)
+	}
+	limit := describeLimit(r.Count, r.Grade, r.StatInterval)
+	if m := r.Memory; m != (MemoryLimit{}) {
+		limit = fmt.Sprintf("from %d down to %s, as memory grows from %d to %d bytes", m.LowUsageCount,
+			describeLimit(float64(m.HighUsageCount), r.Grade, r.StatInterval), m.LowWaterMark, m.HighWaterMark)
+	}
+	var callers string
+	switch r.LimitApp {
+	case AllCallers:
+	case OtherCallers:
+		callers = " from each caller that no rule names"
+	default:
+		callers = " from " + quote(r.LimitApp)
+	}
+
+	s := describeResource(r.Resource, r.Regex)
+	switch r.Strategy {
+	case Related:
+		s += " admits calls" + callers + " only while " + quote(r.RefResource) + " is under " + limit
+	case Chain:
+		s += " admits " + limit + callers + " through the entrance " + quote(r.RefResource)
+	default:
+		s += " admits " + limit + callers
+	}
+	if shared {
+		s += r.Cluster.describe()
+	} else if r.ClusterMode {
+		s += " on each instance"
+	}
+	if r.warmsUp() {
+		s += fmt.Sprintf(", warming up from 1/%d of that over %s", r.ColdFactor, describeTime(r.WarmUpPeriod))
+	}
+	if r.queues() {
+		s += describeQueue(r.MaxQueueingTime)
+	}
+	return s + r.Mode.describe()
+}
+
+// Faults lists what is wrong with the rule as it stands, so an unset field
+// that has a default is a fault: call WithDefaults first to allow it.
+func (r FlowRule) Faults() []Fault { return r.check().faults }
+
+func (r FlowRule) check() checker {
+	var c checker
+	c.resource(r.Resource, r.Regex, r.Mode)
+	c.limit(r.Count, r.Grade, r.Behavior)
+	c.known("Strategy", r.Strategy <= Chain)
+	if (r.Strategy == Related || r.Strategy == Chain) && blank(r.RefResource) {
+		c.conflict("RefResource", "Strategy", "the name of the related resource or of the entrance")
+	}
+	c.between("ColdFactor", int64(r.ColdFactor), 1, maxSetting)
+	if r.Grade == Rate && (r.Behavior == WarmUp || r.Behavior == WarmUpQueue) {
+		c.period("WarmUpPeriod", r.WarmUpPeriod)
+		c.need("ColdFactor", r.ColdFactor != 1, "above 1 for a warm-up")
+	}
+	if r.queues() {
+		c.wait("MaxQueueingTime", r.MaxQueueingTime)
+	}
+	c.period("StatInterval", r.StatInterval)
+	if r.Memory != (MemoryLimit{}) {
+		c.memory(&r.Memory)
+	}
+	if r.Regex {
+		c.plainForRegex(r.Behavior, r.ClusterMode)
+	}
+	if r.ClusterMode {
+		c.cluster(&r.Cluster)
+		c.between("Cluster.ResourceTimeoutStrategy", int64(r.Cluster.ResourceTimeoutStrategy), 0, 2)
+		c.between("Cluster.AcquireRefuseStrategy", int64(r.Cluster.AcquireRefuseStrategy), 0, 2)
+		if r.Grade == InFlight {
+			c.period("Cluster.ResourceTimeout", r.Cluster.ResourceTimeout)
+			c.period("Cluster.ClientOfflineTime", r.Cluster.ClientOfflineTime)
+		}
+	}
+	return c
+}
+
+func (c *checker) memory(m *MemoryLimit) {
+	c.need("Memory.HighUsageCount", m.HighUsageCount > 0, "above 0")
+	if m.LowUsageCount <= max(m.HighUsageCount, 0) {
+		c.conflict("Memory.LowUsageCount", "Memory.HighUsageCount", "above the limit at high memory use")
+	}
+	c.need("Memory.LowWaterMark", m.LowWaterMark > 0, "above 0")
+	if m.HighWaterMark <= max(m.LowWaterMark, 0) {
+		c.conflict("Memory.HighWaterMark", "Memory.LowWaterMark", "above the low water mark")
+	}
+}
+
+func (r FlowRule) normal() FlowRule { return r.WithDefaults() }
+
+func (r FlowRule) header() header {
+	h := header{resource: r.Resource, regex: r.Regex, mode: r.Mode, period: periodOf(r.Grade, r.StatInterval)}
+	if r.ClusterMode {
+		h.shared.flowID = r.Cluster.FlowID
+	}
+	if r.LimitApp == AllCallers {
+		h.order = 1 // after the rules for some callers
+	}
+	return h
+}
+
+func (r FlowRule) identity(seed maphash.Seed) uint64 {
+	r.Extra = ""
+	if !r.ClusterMode { // dashboards write a clusterConfig on every rule
+		r.Cluster = ClusterConfig{}
+	}
+	return maphash.Comparable(seed, r)
+}
+
+func (r FlowRule) subject(seed maphash.Seed) uint64 {
+	counted := FlowRule{Resource: r.Resource, Regex: r.Regex, LimitApp: r.LimitApp, Strategy: r.Strategy, Grade: r.Grade, Behavior: r.Behavior}
+	if r.Strategy != Direct {
+		counted.RefResource = r.RefResource
+	}
+	return maphash.Comparable(seed, counted)
+}
+
+func (r FlowRule) sharedLimit() (SharedLimit, bool) {
+	return SharedLimit{
+		Kind: KindFlow, Resource: r.Resource, Grade: r.Grade, Count: r.Count, Period: periodOf(r.Grade, r.StatInterval),
+		PerValue: r.LimitApp == OtherCallers && r.Strategy == Direct, Config: r.Cluster,
+	}, r.ClusterMode && r.Strategy != Related
+}
+
 // fullCount is the rule's limit when nothing lowers it.
-func (r *FlowRule) fullCount() float64 {
+func (r FlowRule) fullCount() float64 {
 	if r.Memory != (MemoryLimit{}) {
 		return float64(r.Memory.LowUsageCount)
 	}
 	return r.Count
 }
 
-func (r *FlowRule) queues() bool {
+func (r FlowRule) queues() bool {
 	return r.Grade == Rate && (r.Behavior == Queue || r.Behavior == WarmUpQueue)
 }
 
 // warmsUp is false below a call a second, since only the last second's calls warm a resource.
-func (r *FlowRule) warmsUp() bool {
+func (r FlowRule) warmsUp() bool {
 	return r.Grade == Rate && (r.Behavior == WarmUp || r.Behavior == WarmUpQueue) &&
 		r.fullCount() >= max(1, r.StatInterval.Seconds())
 }
-
-// relatesAway reports whether the rule measures a resource other than its own.
-func (r *FlowRule) relatesAway(resource string) bool {
-	return r.Strategy == Related && r.RefResource != resource
-}
-
-func (s *step) prepareFlow(resource string) {
-	r := s.rule.flow
-	switch {
-	case r.Strategy == Chain && isWebEntrance(r.RefResource):
-		s.counter = ofWeb
-	case r.Strategy == Chain:
-		s.counter = ofEntrance
-	case r.Strategy == Direct && r.LimitApp != AllCallers:
-		s.counter = ofOrigin
-	default:
-		s.counter = ofResource
-	}
-	if r.warmsUp() {
-		s.warmUp = pace.NewWarmUp(r.fullCount()/r.StatInterval.Seconds(), r.WarmUpPeriod, r.ColdFactor)
-	}
-	s.rereads = !r.queues() && !r.relatesAway(resource)
-	if s.rereads && !s.shadow && s.warmUp == nil && r.Grade == Rate && r.Strategy == Direct &&
-		r.Memory == (MemoryLimit{}) && r.StatInterval == time.Second && !fractional(r.Count) {
-		s.plainRate = whole(r.Count)
-	}
-}
-
-func (c *call) checkFlow(s *step) outcome {
-	r := s.rule.flow
-	if r.Strategy == Chain && cmp.Or(c.entrance, DefaultEntrance) != r.RefResource && (s.counter != ofWeb || !c.web) {
-		return passed
-	}
-	s.rule.noteMatch()
-	var (
-		result outcome
-		wait   int64
-	)
-	if r.relatesAway(c.res.name) {
-		result, wait = c.limitRelated(s)
-	} else {
-		result, wait = c.limitFlow(s, c.holdFor(s))
-	}
-	if result != passed {
-		return result
-	}
-	return c.delay(s, wait)
-}
-
-func (c *call) limitRelated(s *step) (result outcome, wait int64) {
-	related, ok := c.engine.resources.Find(s.rule.flow.RefResource)
-	if !ok {
-		return passed, 0
-	}
-	c.unlock() // two resources may relate to each other
-	h := c.lockMeter(&related.meter)
-	defer h.Unlock()
-	return c.limitFlow(s, h)
-}
-
-// limitFlow applies a flow rule to the meter that it reads.
-func (c *call) limitFlow(s *step, h meter.Hold) (result outcome, wait int64) {
-	r := s.rule.flow
-	count := r.Count
-	if r.Memory != (MemoryLimit{}) {
-		count = r.Memory.countAt(c.engine.readHost().Memory)
-	}
-	if s.warmUp != nil {
-		warm := max(1, s.warmUp.Rate(c.now, h.PrevSecond())*r.StatInterval.Seconds())
-		if count == r.fullCount() || warm < count {
-			count = warm
-		}
-	}
-	switch {
-	case count == 0:
-		return refused, 0
-	case r.Grade == InFlight:
-		return outcome(h.InFlight(c.n, whole(count))), 0
-	case !r.queues():
-		// A related resource's counter is not swollen by this rule's calls.
-		return c.limitRate(s, h, count, r.StatInterval, s.shadow && !r.relatesAway(c.res.name)), 0
-	case c.n == 0:
-		return passed, 0
-	}
-	cost := pace.SteadyCost(c.n, count, r.StatInterval)
-	if s.warmUp != nil {
-		cost = pace.Rounded(float64(c.n) / count * float64(r.StatInterval.Milliseconds()))
-	}
-	wait, ok := s.queue.Join(c.now, cost, int64(r.MaxQueueingTime), c.patience(s))
-	if !ok {
-		return turnedAway(wait), 0
-	}
-	return passed, wait
-}
-
-// limitRate refuses a call that would bring a period's passes over count. A
-// shadow rule keeps its own window: the meter's also counts the calls that the
-// rule would have refused, so it would report too many.
-func (c *call) limitRate(s *step, h meter.Hold, count float64, period time.Duration, ownWindow bool) outcome {
-	if period == time.Second && !ownWindow && !fractional(count) {
-		return outcome(h.Rate(c.n, whole(count)))
-	}
-	exact, ok := h.Exact()
-	if !ok {
-		return unsure
-	}
-	var owner uint64
-	if ownWindow {
-		owner = s.rule.id
-	}
-	if fractional(count) {
-		period = time.Duration(pace.Spacing(1, count, period))
-	}
-	w := exact.Window(c.now, int64(period), owner)
-	if fractional(count) {
-		ok = c.n <= 1 && c.now-w.LastPass() >= int64(period)
-	} else {
-		ok = w.Passed()+c.n <= whole(count)
-	}
-	if ok && ownWindow {
-		x := c.needExtra()
-		x.shadows, c.sure = append(x.shadows, shadowWindow{s, int64(period)}), true
-	}
-	return verdict(ok)
-}
-
-// A shadowWindow is the own window of a shadow rule that would let a call through.
-type shadowWindow struct {
-	step   *step
-	period int64
-}
-
-// countAt returns the limit at a resident size, which is negative if unknown.
-func (m MemoryLimit) countAt(bytes int64) float64 {
-	used := float64(bytes-m.LowWaterMark) / float64(m.HighWaterMark-m.LowWaterMark)
-	return float64(m.LowUsageCount) - min(max(used, 0), 1)*float64(m.LowUsageCount-m.HighUsageCount)
-}
-
-// fractional reports whether count allows less than one call a period, but some.
-func fractional(count float64) bool { return count > 0 && count < 1 }
-
-// whole drops a limit's fraction, and keeps it clear of overflow.
-func whole(count float64) int64 { return int64(min(count, math.MaxInt64/8)) }

@@ -1,135 +1,173 @@
 package core
 
 import (
+	"cmp"
+	"fmt"
 	"hash/maphash"
-	"slices"
-	"strings"
+	"math"
+	"time"
 
-	"github.com/sluice/sluice/core/internal/pathmatch"
+	"github.com/sluice/sluice/core/internal/call"
 )
 
-// A Request shows gateway rules the parts of an HTTP request. Package adapter
-// passes one with [WithRequest].
-type Request interface {
-	// Field returns a part's first value; name is that of a header, a query
-	// parameter or a cookie. It is called while the call is being decided, so it
-	// must return at once and must not use the engine.
-	Field(part RequestPart, name string) (value string, ok bool)
+// KindGatewayFlow is the kind of a [GatewayFlowRule].
+const KindGatewayFlow Kind = "gw-flow"
+
+// A GatewayFlowRule limits the HTTP requests of a route or an [APIGroup] with a
+// token bucket: one in all, or one for each value of a part of the request.
+type GatewayFlowRule struct {
+	Resource string
+	IsGroup  bool // Resource names an API group; kept for Java, since Sluice goes by the name
+	Count    float64
+	Grade    Measure
+
+	Interval        time.Duration // the period that Count applies to; default 1 s
+	Burst           int64
+	Behavior        Behavior
+	MaxQueueingTime time.Duration
+
+	Param GatewayParam // the zero value means one limit for all requests
+
+	// Cluster may be left empty. The counter is then named after what the rule
+	// counts, and Count is the fleet's total.
+	ClusterMode bool
+	Cluster     ClusterConfig
+
+	Mode  Mode
+	Extra string
 }
 
-// A requestField is a compiled [GatewayParam].
-type requestField struct {
-	GatewayParam
-	regex *pathmatch.Pattern
-	slot  uint64
+// A GatewayParam picks the value that a gateway rule limits. Requests without
+// the value, or with one that fails Pattern, pass.
+type GatewayParam struct {
+	Part    RequestPart
+	Field   string // the name of the header, query parameter or cookie
+	Pattern string // empty matches every value
+	Match   Match
 }
 
-// newGatewayRule compiles a gateway rule to a hot-parameter rule, as Java does.
-func newGatewayRule(r GatewayFlowRule, seed maphash.Seed) (h *hotRule, err error) {
-	h = newParamRule(ParamFlowRule{
-		Count: r.Count, Duration: r.Interval, Burst: r.Burst,
-		Behavior: r.Behavior, MaxQueueingTime: r.MaxQueueingTime,
-	}, seed)
-	h.request = &requestField{GatewayParam: r.Param, slot: maphash.Comparable(seed, r.Param)}
-	// A request shows its host in lower case.
-	host := r.Param.Part == HostHeader || r.Param.Part == Header && strings.EqualFold(r.Param.Field, "Host")
-	switch {
-	case r.Param.Match == MatchRegex && host:
-		h.request.regex, err = pathmatch.Regex("(?i)" + r.Param.Pattern)
-	case r.Param.Match == MatchRegex:
-		h.request.regex, err = pathmatch.Regex(r.Param.Pattern)
-	case host:
-		h.request.Pattern = strings.ToLower(r.Param.Pattern)
-	}
-	return h, err
+// WithDefaults returns the rule with each unset field at its default.
+func (r GatewayFlowRule) WithDefaults() GatewayFlowRule {
+	r.Interval = cmp.Or(r.Interval, time.Second)
+	r.Cluster.setDefaults()
+	return r
 }
 
-// valueIn returns the value that the rule limits, if the call has one.
-func (f *requestField) valueIn(options []CallOption) (text string, ok bool) {
-	if f.Part == WholeRequest {
-		return "", true
+// Kind returns [KindGatewayFlow].
+func (GatewayFlowRule) Kind() Kind { return KindGatewayFlow }
+
+// String explains the rule in a plain sentence.
+func (r GatewayFlowRule) String() string {
+	r = r.WithDefaults()
+	if r.ClusterMode {
+		r.Behavior = Reject // a shared limit has no queue
+		r.Count, r.Interval = r.Cluster.inWindow(r.Count, r.Grade, r.Interval)
 	}
-	if request := requestOf(options); request != nil {
-		text, ok = request.Field(f.Part, f.Field)
+	s := "route "
+	if r.IsGroup {
+		s = "API group "
 	}
-	return text, ok && f.matches(text)
+	s += quote(r.Resource) + " admits " + describeLimit(wholeAboveOne(r.Count), r.Grade, r.Interval)
+	switch field := quote(r.Param.Field); r.Param.Part {
+	case WholeRequest:
+	case ClientIP:
+		s += " for each client IP"
+	case HostHeader:
+		s += " for each host"
+	case Header:
+		s += " for each value of the header " + field
+	case QueryParam:
+		s += " for each value of the query parameter " + field
+	case Cookie:
+		s += " for each value of the cookie " + field
+	}
+	if r.Param.Pattern != "" {
+		s += " that " + r.Param.Match.describe(r.Param.Pattern)
+	}
+	if r.ClusterMode {
+		s += r.limit().Config.describe()
+	}
+	return s + describeBucket(r.Count, r.Grade, r.Behavior, r.Burst, r.MaxQueueingTime) + r.Mode.describe()
 }
 
-func (f *requestField) matches(text string) bool {
-	switch {
-	case f.Pattern == "":
-		return true
-	case f.Match == MatchPrefix:
-		return strings.HasPrefix(text, f.Pattern)
-	case f.Match == MatchRegex:
-		return f.regex.Match(text)
-	case f.Match == MatchContains:
-		return strings.Contains(text, f.Pattern)
-	default:
-		return text == f.Pattern
+// Faults is like [FlowRule.Faults].
+func (r GatewayFlowRule) Faults() []Fault { return r.check().faults }
+
+func (r GatewayFlowRule) check() checker {
+	var c checker
+	c.resource(r.Resource, false, r.Mode)
+	c.limit(r.Count, r.Grade, r.Behavior)
+	c.period("Interval", r.Interval)
+	c.between("Burst", r.Burst, 0, maxBurst)
+	c.wait("MaxQueueingTime", r.MaxQueueingTime)
+
+	p := r.Param
+	c.known("Param.Part", p.Part <= Cookie)
+	c.known("Param.Match", p.Match <= MatchContains)
+	c.need("Param.Part", p.Part != WholeRequest || p.Field == "" && p.Pattern == "", "set beside a field or a pattern")
+	if p.Part >= Header && blank(p.Field) {
+		c.conflict("Param.Field", "Param.Part", "the name of the header, query parameter or cookie")
 	}
+	if p.Match == MatchRegex {
+		c.regex("Param.Pattern", p.Pattern)
+	}
+	if r.ClusterMode {
+		c.between("Cluster.FlowID", r.Cluster.FlowID, 0, math.MaxInt64)
+		c.sharedWindow(&r.Cluster)
+	}
+	return c
 }
 
-// A pathGroup is a compiled [APIGroup].
-type pathGroup struct {
-	exact    []string
-	patterns []*pathmatch.Pattern
+func (r GatewayFlowRule) normal() GatewayFlowRule { return r.WithDefaults() }
+
+func (r GatewayFlowRule) header() header {
+	h := header{resource: r.Resource, mode: r.Mode, period: periodOf(r.Grade, r.Interval)}
+	if r.ClusterMode {
+		h.shared = counterName{r.Cluster.FlowID, r.limit().Name}
+	}
+	return h
 }
 
-func newPathGroup(g APIGroup) (*pathGroup, error) {
-	group := new(pathGroup)
-	for _, path := range g.Paths {
-		compile := pathmatch.Regex
-		switch path.Match {
-		case MatchEqual:
-			group.exact = append(group.exact, path.Pattern)
-			continue
-		case MatchPrefix:
-			compile = pathmatch.Ant
-		default:
-		}
-		pattern, err := compile(path.Pattern)
-		if err != nil {
-			return nil, err
-		}
-		group.patterns = append(group.patterns, pattern)
+func (r GatewayFlowRule) identity(seed maphash.Seed) uint64 {
+	r.Extra = ""
+	if !r.ClusterMode {
+		r.Cluster = ClusterConfig{}
 	}
-	return group, nil
+	return maphash.Comparable(seed, r)
 }
 
-// A groupIndex finds the API groups of a path.
-type groupIndex struct {
-	exact    map[string][]*rule
-	patterns pathmatch.Index[*rule]
+func (r GatewayFlowRule) subject(seed maphash.Seed) uint64 {
+	counted := GatewayFlowRule{Resource: r.Resource, Grade: r.Grade, Param: r.Param}
+	if r.Behavior == Queue {
+		counted.Behavior = Queue
+	}
+	return maphash.Comparable(seed, counted)
 }
 
-func (x *groupIndex) add(r *rule) {
-	for _, path := range r.group.exact {
-		if x.exact == nil {
-			x.exact = make(map[string][]*rule)
-		}
-		x.exact[path] = append(x.exact[path], r)
+func (r GatewayFlowRule) sharedLimit() (SharedLimit, bool) { return r.limit(), r.ClusterMode }
+
+// limit describes the rule's limit, whether it is shared or not.
+func (r GatewayFlowRule) limit() SharedLimit {
+	limit := SharedLimit{
+		Kind: KindGatewayFlow, Resource: r.Resource, Grade: r.Grade, Count: r.Count,
+		PerValue: r.Param.Part != WholeRequest, Config: r.Cluster,
 	}
-	for _, pattern := range r.group.patterns {
-		x.patterns.Add(pattern, r)
+	if r.Grade == Rate {
+		limit.Period, limit.Burst = r.Interval, r.Burst
 	}
+	if p := r.Param; r.ClusterMode && r.Cluster.FlowID == 0 {
+		// This text names a counter in Redis, so it must never change.
+		limit.Name = fmt.Sprintf("%q %d %d %q %d %q %t", r.Resource, limit.Period, p.Part, p.Field, p.Match, p.Pattern, r.Mode == Shadow)
+		limit.Config.Global = true
+	}
+	return limit
 }
 
-// AppendGroups appends the name of each [APIGroup] that matches a request's
-// path, once. A gateway enters each of them beside the request's route.
-func (e *Engine) AppendGroups(names []string, path string) []string {
-	index := &e.rules.Load().groups
-	if len(index.exact) == 0 && index.patterns.Len() == 0 {
-		return names
+// compile treats the rule as a hot-parameter rule on a part of the request, as Java does.
+func (r GatewayFlowRule) compile(c *compiler) error {
+	field, err := newFieldPicker(r.Param, c.path.Seed)
+	if err == nil {
+		c.add(call.Step{Checker: c.limitEachValue(field, r.limit(), r.Behavior, r.MaxQueueingTime)})
 	}
-	var room [8]*rule
-	start := len(names)
-	for _, r := range index.patterns.AppendMatches(append(room[:0], index.exact[path]...), path) {
-		r.noteMatch()
-		// A shadow group must refuse nothing, so no request enters it.
-		if r.mode == Enforce && !slices.Contains(names[start:], r.resource) {
-			names = append(names, r.resource)
-		}
-	}
-	return names
+	return err
 }

@@ -1,12 +1,11 @@
 package core
 
 import (
-	"cmp"
 	"iter"
-	"maps"
 	"slices"
 	"time"
 
+	"github.com/sluice/sluice/core/internal/call"
 	"github.com/sluice/sluice/core/internal/meter"
 )
 
@@ -20,16 +19,24 @@ type Stats struct {
 	InFlight  int64
 
 	// ResponseTime is the sum over Timed calls, so their ratio is the mean. Above
-	// some 500 calls a second both are estimates, from one call in 16.
+	// some 250 calls a second both are estimates, from one call in 16.
 	ResponseTime time.Duration
 	Timed        int64
+
+	// Joined is the part of the calls that met this resource through [Also]. To sum
+	// resources and count each call once, subtract it.
+	Joined struct{ Passed, Blocked int64 }
 
 	blocked [meter.Causes]int64
 }
 
-func statsOf(m *meter.Meter) Stats {
-	t := m.Totals()
-	return Stats{t.Passed, t.Completed, t.Failed, t.InFlight, time.Duration(t.Elapsed), t.Timed, t.Blocked}
+func statsOf(t call.Totals) Stats {
+	s := Stats{
+		Passed: t.Passed, Completed: t.Completed, Failed: t.Failed, InFlight: t.InFlight,
+		ResponseTime: time.Duration(t.Elapsed), Timed: t.Timed, blocked: t.Refusals.ByCause,
+	}
+	s.Joined.Passed, s.Joined.Blocked = t.Joined, t.Refusals.Joined
+	return s
 }
 
 // Blocked returns the number of calls refused.
@@ -44,7 +51,7 @@ func (s Stats) Blocked() (n int64) {
 func (s Stats) BlockedByKind() iter.Seq2[Kind, int64] {
 	return func(yield func(Kind, int64) bool) {
 		for by, n := range s.blocked {
-			if n > 0 && !yield(cause(by).kind(), n) {
+			if n > 0 && !yield(kindOfCause(uint8(by)), n) {
 				return
 			}
 		}
@@ -52,13 +59,13 @@ func (s Stats) BlockedByKind() iter.Seq2[Kind, int64] {
 }
 
 // InboundStats returns the counts of all inbound calls together.
-func (e *Engine) InboundStats() Stats { return statsOf(e.inbound) }
+func (e *Engine) InboundStats() Stats { return statsOf(e.path.Inbound()) }
 
 // Resources yields each resource that the engine remembers, in no particular order.
 func (e *Engine) Resources() iter.Seq2[string, Stats] {
 	return func(yield func(string, Stats) bool) {
-		for res := range e.resources.All() {
-			if !yield(res.name, statsOf(&res.meter)) {
+		for name, totals := range e.path.Resources() {
+			if !yield(name, statsOf(totals)) {
 				return
 			}
 		}
@@ -72,86 +79,33 @@ type Route struct{ Entrance, Resource string }
 // through, [DefaultEntrance] included, in no particular order.
 func (e *Engine) Routes() iter.Seq2[Route, Stats] {
 	return func(yield func(Route, Stats) bool) {
-		for res := range e.resources.All() {
-			h := res.meter.Lock(0)
-			unnamed := cmp.Or(res.unnamed, &res.meter)
-			h.Unlock()
-			if stats := statsOf(unnamed); stats != (Stats{}) && !yield(Route{DefaultEntrance, res.name}, stats) {
-				return
-			}
-		}
-		for b := range e.branches.All() {
-			if b.counter == ofEntrance && !yield(Route{b.name, b.resource}, statsOf(&b.meter)) {
+		for route, totals := range e.path.Routes() {
+			if !yield(Route(route), statsOf(totals)) {
 				return
 			}
 		}
 	}
 }
 
-// A RuleStatus is one loaded rule and how it has fared.
-type RuleStatus struct {
-	Rule     Rule   // with its defaults filled in
-	Resource string // the name or pattern that it is for; empty for a system rule
-	Mode     Mode
-	Sources  []string // all that publish it
-	Matched  bool     // it has applied to a call
-	Blocked  int64    // calls that it refused, or as a shadow rule would have
-	Unshared string   // why a rule in cluster mode is enforced locally, if it is
+// A Histogram is a distribution of response times since the engine was made. On a busy
+// resource it is an estimate, as [Stats.ResponseTime] is.
+type Histogram struct {
+	Bounds []time.Duration // the longest time in each bucket
+	Counts []int64         // the calls in each bucket alone, and last those that took longer
+	Sum    time.Duration
 }
 
-// Rules returns the loaded rules, by source and then by kind. A rule that is
-// published more than once appears once.
-func (e *Engine) Rules() []RuleStatus {
-	e.mu.Lock()
-	all, sources := e.rules.Load().all, maps.Clone(e.sources)
-	e.mu.Unlock()
-
-	statuses := make([]RuleStatus, len(all))
-	place := make(map[*rule]*RuleStatus, len(all))
-	for i, r := range all {
-		statuses[i] = RuleStatus{
-			Rule: r.spec, Resource: r.resource, Mode: r.mode,
-			Matched: r.matched.Load(), Blocked: r.blocked.Value(), Unshared: r.unshared,
-		}
-		place[r] = &statuses[i]
-	}
-	for _, name := range slices.Sorted(maps.Keys(sources)) {
-		for _, ofKind := range sources[name] {
-			for _, r := range ofKind {
-				if status := place[r]; !slices.Contains(status.Sources, name) {
-					status.Sources = append(status.Sources, name)
-				}
-			}
-		}
-	}
-	return statuses
+// ResponseTimes returns the distribution of all inbound calls' response times.
+func (e *Engine) ResponseTimes() Histogram {
+	return Histogram{slices.Clone(call.ResponseTimeBounds[:]), e.path.ResponseTimes(), e.InboundStats().ResponseTime}
 }
 
-// A BreakerStatus is the state of one rule's circuit breaker on one resource.
-type BreakerStatus struct {
-	Resource string
-	Rule     DegradeRule
-	State    BreakerState
-	RetryAt  time.Time // when an open breaker lets a probe through
-}
+// Evictions returns how many live counts the engine has dropped for lack of room. Each
+// may have let a call through that a limit should have refused; see [WithRoom].
+func (e *Engine) Evictions() int64 { return e.path.Evictions.Value() }
 
-// Breakers yields the circuit breakers of the resources that have had calls, in
-// no particular order.
-func (e *Engine) Breakers() iter.Seq[BreakerStatus] {
-	return func(yield func(BreakerStatus) bool) {
-		for res := range e.resources.All() {
-			for _, s := range res.currentPlan().breakers {
-				status := BreakerStatus{Resource: res.name, Rule: *s.rule.degrade, State: BreakerState(s.breaker.State())}
-				if status.State == BreakerOpen {
-					status.RetryAt = time.Unix(0, s.breaker.RetryAt())
-				}
-				if !yield(status) {
-					return
-				}
-			}
-		}
-	}
-}
+// ShadowBlocked returns how many calls shadow rules would have refused, removed rules included.
+func (e *Engine) ShadowBlocked() int64 { return e.blocks.shadow.Value() }
 
 // ClusterHealth returns the health of the engine's cluster, if it has one.
 func (e *Engine) ClusterHealth() (health ClusterHealth, ok bool) {

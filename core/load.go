@@ -1,201 +1,225 @@
 package core
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-)
+	"time"
 
-// A source holds one publisher's compiled rules by kind, each kind in its order.
-type source [7][]*rule
+	"github.com/sluice/sluice/core/internal/call"
+)
 
 // Load replaces the rules of one source, and leaves those of others alone. The
 // engine enforces the union. Empty rules remove the source.
 //
-// The swap is atomic and never holds up a call: each sees the old rules or the
-// new. Counts and calls in flight are kept, and so is the state of every rule
-// that did not change. On an error nothing changes.
+// The swap is atomic and never holds up a call: each sees the old rules or the new.
+// What has been spent stays spent, also under a rule whose numbers were edited: a bucket
+// is not refilled, a queue keeps its waiters, and an open breaker stays open.
+// On an error nothing changes. Load keeps no part of rules.
 func (e *Engine) Load(name string, rules Rules) error {
 	if err := rules.Validate(); err != nil {
 		return err
 	}
+	changed, err := e.load(name, &rules)
+	if changed {
+		e.logIdleRules()
+	}
+	return err
+}
+
+func (e *Engine) load(name string, rules *Rules) (changed bool, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.closed {
-		return errors.New("the engine is closed")
+		return false, errors.New("the engine is closed")
+	}
+	l := loader{engine: e, rules: make([]*rule, 0, rules.Len()), found: make(map[uint64]*rule)}
+	for _, k := range kindsInCheckingOrder {
+		k.load(rules, &l)
+	}
+	if slices.Equal(e.sources[name], l.rules) {
+		return false, nil
+	}
+	if err := e.checkCountersLocked(name, l.rules); err != nil {
+		return false, err
 	}
 
-	before := e.sources[name]
-	l := loader{engine: e, fresh: make(map[identity]*rule)}
-	after := source{
-		compileAll(&l, before[0], rules.Authority, authorityIdentity),
-		compileAll(&l, before[1], rules.System, systemIdentity),
-		compileAll(&l, before[2], rules.GatewayFlow, gatewayIdentity),
-		compileAll(&l, before[3], rules.ParamFlow, paramIdentity),
-		compileAll(&l, before[4], rules.Flow, flowIdentity),
-		compileAll(&l, before[5], rules.Degrade, degradeIdentity),
-		compileAll(&l, before[6], rules.APIGroups, groupIdentity),
+	sources := maps.Clone(e.sources)
+	if sources[name] = l.rules; len(l.rules) == 0 {
+		delete(sources, name)
 	}
-	if l.err != nil {
-		return l.err
+	all, leaving := e.unionLocked(sources)
+	replaced, err := e.compileLocked(l.fresh, leaving)
+	if err != nil {
+		return false, err
 	}
-	if slices.EqualFunc(before[:], after[:], slices.Equal) {
-		return nil
-	}
-	if err := e.checkFlowIDsLocked(name, after); err != nil {
-		return err
-	}
+	e.sources = sources
+	e.publishLocked(newRuleset(e.loads, all))
 
-	e.sources[name] = after
-	if rules.Len() == 0 {
-		delete(e.sources, name)
+	for _, r := range l.fresh {
+		if e.known[r.identity] = r; r.unshared != "" && r.shared.flowID != 0 {
+			e.logger.Warn("a cluster rule is enforced by each instance alone",
+				"source", name, "resource", r.resource, "flowId", r.shared.flowID, "reason", r.unshared)
+		}
 	}
-	for id, r := range l.fresh {
-		e.known[id] = r
-		e.share(r, name)
-	}
-	e.swapLocked()
-	return nil
+	e.retireLocked(leaving, replaced)
+	return true, nil
 }
 
-// swapLocked puts the union of the sources in force.
-func (e *Engine) swapLocked() {
-	old := e.rules.Load()
-	version := old.version + 1
-	all := make([]*rule, 0, len(e.known))
-	for _, name := range slices.Sorted(maps.Keys(e.sources)) {
-		for _, ofKind := range e.sources[name] {
-			for _, r := range ofKind {
-				if r.version != version { // repeats count once
-					r.version = version
-					all = append(all, r)
-				}
-			}
-		}
-	}
-	set := newRuleset(version, all)
-	e.sampler.Switch(set.readsHost && e.host == nil, e.logger)
-	e.rules.Store(set)
+var kindsInCheckingOrder = slices.SortedFunc(slices.Values(kinds), func(a, b kind) int { return cmp.Compare(a.cause(), b.cause()) })
 
-	e.retireLocked(old, version)
-}
-
-// retireLocked lets go of the rules that have left. Those with a cache of values
-// are large, so they are taken out of idle resources' plans at once.
-func (e *Engine) retireLocked(old *ruleset, version uint64) {
-	replanAll := false
-	for _, r := range old.all {
-		if r.version == version {
-			continue
-		}
-		delete(e.known, r.identity)
-		r.unshare()
-		if r.hot == nil {
-			continue
-		}
-		if res, ok := e.resources.Find(r.resource); ok {
-			res.currentPlan()
-		}
-		replanAll = replanAll || r.pattern != nil
-	}
-	if replanAll {
-		for res := range e.resources.All() {
-			res.currentPlan()
-		}
-	}
-}
-
-// checkFlowIDsLocked refuses a rule that would share its counter with a
-// different rule of another source.
-func (e *Engine) checkFlowIDsLocked(name string, incoming source) error {
-	type counter struct {
-		kind   cause
-		flowID int64
-	}
-	claimed := make(map[counter]*rule)
-	for _, ofKind := range incoming {
-		for _, r := range ofKind {
-			if r.flowID != 0 {
-				claimed[counter{r.cause, r.flowID}] = r
-			}
-		}
-	}
-	if len(claimed) == 0 {
-		return nil
-	}
-	for other, rules := range e.sources {
-		for _, r := range slices.Concat(rules[:]...) {
-			if rival := claimed[counter{r.cause, r.flowID}]; other != name && rival != nil && rival != r {
-				return fmt.Errorf("%s rule on %q: flowId %d belongs to a different rule, on %q, from %q; give each rule its own flowId",
-					r.spec.Kind(), rival.resource, r.flowID, r.resource, other)
-			}
-		}
-	}
-	return nil
-}
-
-// A loader finds or compiles the rules of one load, without touching the engine.
+// A loader finds the rules of one load among those in force, without touching the engine.
 type loader struct {
 	engine *Engine
-	fresh  map[identity]*rule
-	err    error
+	rules  []*rule          // all of the source's, in order
+	fresh  []*rule          // those that are new, and not yet compiled
+	found  map[uint64]*rule // the same, by identity
 }
 
-// compileAll returns the compiled form of each rule, reusing those in force.
-// An edit leaves most rules where they were, counted from the start or from the
-// end, so those two places are tried before any hashing.
-func compileAll[R Rule, I comparable](l *loader, before []*rule, rules []R, identify func(*R) I) []*rule {
-	compiled := make([]*rule, len(rules))
-next:
+func loadList[R spec[R]](l *loader, cause uint8, rules []R) {
 	for i := range rules {
-		id := identify(&rules[i])
-		for _, at := range [...]int{i, i + len(before) - len(rules)} {
-			if at >= 0 && at < len(before) {
-				if was, ok := before[at].identity.(I); ok && was == id {
-					compiled[i] = before[at]
-					continue next
-				}
+		normal := rules[i].normal()
+		id := call.Combine(normal.identity(l.engine.path.Seed), uint64(cause))
+		r := l.engine.known[id]
+		if r == nil {
+			r = l.found[id]
+		}
+		if r == nil {
+			r = &rule{header: normal.header(), spec: normal, identity: id, cause: cause}
+			if deep, ok := r.spec.(interface{ clone() R }); ok {
+				r.spec = deep.clone()
+			}
+			l.found[id], l.fresh = r, append(l.fresh, r)
+		}
+		l.rules = append(l.rules, r)
+	}
+}
+
+// unionLocked returns the rules of all sources, each once, and the rules in force
+// that are not among them.
+func (e *Engine) unionLocked(sources map[string][]*rule) (all, leaving []*rule) {
+	e.loads++
+	all = make([]*rule, 0, len(e.known))
+	for _, name := range slices.Sorted(maps.Keys(sources)) {
+		for _, r := range sources[name] {
+			if r.loadedBy != e.loads {
+				r.loadedBy = e.loads
+				all = append(all, r)
 			}
 		}
-		compiled[i] = l.find(id, rules[i])
 	}
-	return compiled
+	for _, r := range e.rules.Load().all {
+		if r.loadedBy != e.loads {
+			leaving = append(leaving, r)
+		}
+	}
+	return all, leaving
 }
 
-func (l *loader) find(id identity, spec Rule) *rule {
-	if r := l.engine.known[id]; r != nil {
-		return r
+// compileLocked compiles new rules. It returns the leaving rules whose state they took over.
+func (e *Engine) compileLocked(fresh, leaving []*rule) (replaced map[*rule]bool, err error) {
+	predecessors, replaced := e.pairEdits(fresh, leaving)
+	for i, r := range fresh {
+		c := compiler{e, r, predecessors[i]}
+		if err := c.compile(); err != nil {
+			for _, compiled := range fresh[:i+1] {
+				compiled.unshare()
+			}
+			return nil, fmt.Errorf("%s rule on %s: %w", r.spec.Kind(), quote(r.resource), err)
+		}
 	}
-	if r := l.fresh[id]; r != nil {
-		return r
-	}
-	l.engine.lastID++
-	r := &rule{id: l.engine.lastID, identity: id}
-	if err := r.compile(spec, l.engine.seed); err != nil {
-		l.err = errors.Join(l.err, fmt.Errorf("%s rule on %q: %w", spec.Kind(), r.resource, err))
-	}
-	l.fresh[id] = r
-	return r
+	return replaced, nil
 }
 
-// share gives a new rule in cluster mode its budget, or says why it has none.
-func (e *Engine) share(r *rule, source string) {
-	switch {
-	case r.flowID == 0:
-		return
-	case r.grade == InFlight:
-		r.unshared = "a limit on calls in flight cannot be shared"
-	case e.cluster == nil:
-		r.unshared = "the engine has no cluster"
-	case r.flow != nil:
-		r.budget = e.cluster.FlowBudget(*r.flow)
-	default:
-		spec, _ := r.spec.(ParamFlowRule)
-		r.budget = e.cluster.ParamBudget(spec)
+// pairEdits finds for each new rule the leaving one that it is an edit of, if any. Of
+// several with the same subject it prefers one with the same period and mode: when "5 a second"
+// and "100 an hour" are edited together, each goes on with its own counts.
+func (e *Engine) pairEdits(fresh, leaving []*rule) (predecessors []*rule, taken map[*rule]bool) {
+	type likeness struct {
+		subject uint64
+		period  time.Duration
+		mode    Mode
 	}
-	if r.unshared != "" {
-		e.logger.Warn("a cluster rule is enforced by each instance alone",
-			"source", source, "resource", r.resource, "flowId", r.flowID, "reason", r.unshared)
+	predecessors, taken = make([]*rule, len(fresh)), make(map[*rule]bool)
+	for closeness := 2; closeness >= 0 && len(taken) < min(len(fresh), len(leaving)); closeness-- {
+		describe := func(r *rule) likeness {
+			l := likeness{subject: call.Combine(r.spec.subject(e.path.Seed), uint64(r.cause))}
+			if closeness >= 1 {
+				l.period = r.period
+			}
+			if closeness >= 2 {
+				l.mode = r.mode
+			}
+			return l
+		}
+		candidates := make(map[likeness][]*rule)
+		for _, r := range leaving {
+			if r.mode != Off && !taken[r] {
+				l := describe(r)
+				candidates[l] = append(candidates[l], r)
+			}
+		}
+		for i, r := range fresh {
+			if l := describe(r); r.mode != Off && predecessors[i] == nil && len(candidates[l]) > 0 {
+				predecessors[i], candidates[l] = candidates[l][0], candidates[l][1:]
+				taken[predecessors[i]] = true
+			}
+		}
 	}
+	return predecessors, taken
+}
+
+// publishLocked puts rules in force.
+func (e *Engine) publishLocked(set *ruleset) {
+	e.sampler.Switch(set.readsHost && e.host == nil, e.logger)
+	e.path.SetRules(set.version, set)
+	e.rules.Store(set)
+}
+
+// retireLocked lets go of the rules that have left. Their tables may be large, and the
+// plans of idle resources must not keep those alive.
+func (e *Engine) retireLocked(leaving []*rule, replaced map[*rule]bool) {
+	orphaned := false
+	for _, r := range leaving {
+		delete(e.known, r.identity)
+		r.unshare()
+		orphaned = orphaned || r.pattern != nil || len(r.state) > 0 && !replaced[r]
+	}
+	if orphaned {
+		e.path.DropStalePlans()
+	}
+}
+
+// checkCountersLocked refuses a rule that would share its counter with a
+// different rule of another source.
+func (e *Engine) checkCountersLocked(name string, incoming []*rule) error {
+	type counter struct {
+		cause uint8
+		counterName
+	}
+	claimed := make(map[counter]*rule)
+	for _, r := range incoming {
+		if r.shared.valid() && r.mode != Off {
+			claimed[counter{r.cause, r.shared}] = r
+		}
+	}
+	for other, rules := range e.sources {
+		if other == name || len(claimed) == 0 {
+			continue
+		}
+		for _, r := range rules {
+			switch rival := claimed[counter{r.cause, r.shared}]; {
+			case rival == nil || rival == r || r.mode == Off:
+			case r.shared.flowID == 0:
+				return fmt.Errorf("%s rule on %q: a different rule from %q counts the same calls over the same period; keep one of them",
+					r.spec.Kind(), r.resource, other)
+			default:
+				return fmt.Errorf("%s rule on %q: flowId %d belongs to a different rule, on %q, from %q; give each rule its own flowId",
+					r.spec.Kind(), rival.resource, r.shared.flowID, r.resource, other)
+			}
+		}
+	}
+	return nil
 }

@@ -1,13 +1,19 @@
 package core
 
-import "context"
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/sluice/sluice/core/internal/call"
+)
 
 // A CallOption says more about a call than its resource. Options are plain
 // values, so passing them allocates nothing.
 type CallOption struct {
 	what    optionKind
 	name    string
-	value   [1]Value // an array, so that rules can read it as a slice, in place
+	value   Value
 	request Request
 }
 
@@ -17,10 +23,13 @@ const (
 	optionOrigin optionKind = iota + 1
 	optionEntrance
 	optionCount
-	optionInbound // this and those below allow the shortcut
+	optionInbound
+	optionEssential
+	optionAlso
 	optionArg
 	optionNamedArg
 	optionRequest
+	optionRPC
 )
 
 // WithOrigin names the caller, for authority rules and flow rules with a
@@ -35,86 +44,87 @@ func WithEntrance(entrance string) CallOption {
 
 // WithCount makes a call weigh n, from 0 to 2³¹-1, instead of 1.
 func WithCount(n int) (o CallOption) {
-	o.what, o.value[0].bits = optionCount, uint64(n)
+	o.what, o.value.bits = optionCount, uint64(n)
 	return o
 }
 
 // Inbound marks a call that the process serves, so that system rules apply.
 func Inbound() CallOption { return CallOption{what: optionInbound} }
 
+// Essential marks a call that must not be shed, such as a health check. System rules
+// do not refuse it, but a rule on its resource still applies.
+func Essential() CallOption { return CallOption{what: optionEssential} }
+
+// Also makes a call meet the rules of a further resource, such as a request's API group.
+// The call is still one decision: if any rule refuses it, it spends nothing anywhere.
+func Also(resource string) CallOption { return CallOption{what: optionAlso, name: resource} }
+
 // WithArg adds the call's next argument, for hot-parameter rules. The first one
 // given has ParamIdx 0.
 func WithArg[T Scalar](v T) (o CallOption) {
 	o.what = optionArg
-	o.value[0].kind, o.value[0].bits, o.value[0].text = unpack(v)
+	o.value.kind, o.value.bits, o.value.text = unpack(v)
 	return o
 }
 
 // WithValue is [WithArg] for any [Value], such as a list or null.
-func WithValue(v Value) CallOption { return CallOption{what: optionArg, value: [1]Value{v}} }
+func WithValue(v Value) CallOption { return CallOption{what: optionArg, value: v} }
 
 // WithNamedArg adds an argument for hot-parameter rules with that ParamKey. It
 // takes up no position.
 func WithNamedArg[T Scalar](key string, v T) CallOption {
-	return CallOption{what: optionNamedArg, name: key, value: [1]Value{ValueOf(v)}}
+	return CallOption{what: optionNamedArg, name: key, value: ValueOf(v)}
 }
 
-// WithRequest shows gateway rules the HTTP request behind a call.
+// WithRequest shows rules the HTTP request behind a call. It is read only during Enter.
 func WithRequest(r Request) CallOption { return CallOption{what: optionRequest, request: r} }
 
-// position resolves an argument's index, which counts from the end if negative.
-func position(options []CallOption, index int) int {
-	if index >= 0 {
-		return index
-	}
-	for i := range options {
-		if options[i].what == optionArg {
-			index++
-		}
-	}
-	return index
-}
+// WithRPC is [WithRequest] for a request that is not a web request, such as gRPC's. It
+// does not come through the entrance that stands for all of those.
+func WithRPC(r Request) CallOption { return CallOption{what: optionRPC, request: r} }
 
-// argAt returns the values of an argument: itself, or a list's elements.
-func argAt(options []CallOption, position int) []Value {
+// apply sets up a call from its context and options.
+func (r *record) apply(ctx context.Context, options []CallOption) error {
+	r.Inputs = call.Inputs{Context: ctx, N: 1}
+	r.args.reset()
+	if outer, ok := ctx.Value(scopeKey{}).(*scope); ok {
+		r.Origin, r.Entrance, r.Web = outer.origin, outer.entrance, outer.web
+	}
 	for i := range options {
-		if options[i].what == optionArg {
-			if position == 0 {
-				return options[i].values()
+		switch option := &options[i]; option.what {
+		case optionOrigin:
+			r.Origin = call.Clip(option.name)
+		case optionEntrance:
+			r.Entrance = entranceNamed(option.name)
+		case optionCount:
+			if r.N = int64(option.value.bits); r.N < 0 || r.N > math.MaxInt32 {
+				return fmt.Errorf("count %d is not between 0 and %d", r.N, math.MaxInt32)
 			}
-			position--
+		case optionInbound:
+			r.Inbound = true
+		case optionEssential:
+			r.Essential = true
+		case optionAlso:
+			r.Also(option.name)
+		case optionArg:
+			r.args.positional = append(r.args.positional, option.value)
+		case optionNamedArg:
+			r.args.names, r.args.named = append(r.args.names, option.name), append(r.args.named, option.value)
+		case optionRequest:
+			r.args.request, r.Web = option.request, true
+		case optionRPC:
+			r.args.request = option.request
 		}
 	}
 	return nil
 }
 
-func argNamed(options []CallOption, key string) []Value {
-	for i := range options {
-		if options[i].what == optionNamedArg && options[i].name == key {
-			return options[i].values()
-		}
+// entranceNamed returns an entrance as the call path has it.
+func entranceNamed(name string) string {
+	if name == DefaultEntrance {
+		return ""
 	}
-	return nil
-}
-
-func (o *CallOption) values() []Value {
-	switch o.value[0].kind {
-	case NullValue:
-		return nil
-	case ListValue:
-		return *o.value[0].list
-	default:
-		return o.value[:]
-	}
-}
-
-func requestOf(options []CallOption) Request {
-	for i := range options {
-		if options[i].what == optionRequest {
-			return options[i].request
-		}
-	}
-	return nil
+	return call.Clip(name)
 }
 
 // A scope is a context that carries an origin and an entrance to nested calls.
@@ -136,5 +146,5 @@ func (s *scope) Value(key any) any {
 // NewContext returns a context whose calls have that origin and entrance. It is
 // for work that does not begin with an [Entry]; see [Entry.Context].
 func NewContext(ctx context.Context, origin, entrance string) context.Context {
-	return &scope{Context: ctx, origin: origin, entrance: entrance}
+	return &scope{Context: ctx, origin: call.Clip(origin), entrance: entranceNamed(entrance)}
 }

@@ -2,154 +2,216 @@ package core
 
 import (
 	"cmp"
+	"fmt"
 	"hash/maphash"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
-	"github.com/sluice/sluice/core/internal/hot"
+	"github.com/sluice/sluice/core/internal/call"
 )
 
-// How many values a hot-parameter or gateway rule remembers by default.
-const (
-	valuesPerSecond = 4000 // of its period, as in Java
-	fewestValues    = 20_000
-	mostValues      = 200_000
-)
+// KindParamFlow is the kind of a [ParamFlowRule].
+const KindParamFlow Kind = "param-flow"
 
-// A hotRule limits each value apart: an argument's, or a part of a request's.
-type hotRule struct {
-	index   int
-	key     string
-	request *requestField // for a gateway rule, instead of index and key
+// A ParamFlowRule limits each distinct value of one argument apart, so that a
+// hot user or product cannot take a whole resource.
+type ParamFlowRule struct {
+	Resource string
+	Regex    bool    // Resource is a pattern for whole names; each match is limited apart
+	ParamIdx int     // the argument's position; -1 is the last
+	ParamKey string  // a named argument, tried before ParamIdx
+	Count    float64 // the limit for each value; above 1 its fraction is dropped
+	Grade    Measure
 
-	count      float64
-	queues     bool
-	exceptions map[uint64]float64 // by the value's hash
-	limiter    *hot.Limiter
+	Duration        time.Duration // the period that Count applies to; default 1 s
+	Burst           int64         // a value's bucket holds Count+Burst
+	Behavior        Behavior
+	MaxQueueingTime time.Duration
+
+	Exceptions []ParamException // of two for one value, the later wins
+	Capacity   int              // live values remembered; 0 is the engine's room
+
+	ClusterMode bool
+	Cluster     ClusterConfig
+
+	LimitApp string // as in Java, it only tells rules apart: each applies to all callers
+	Mode     Mode
+	Extra    string
 }
 
-func newParamRule(r ParamFlowRule, seed maphash.Seed) *hotRule {
-	h := &hotRule{index: r.ParamIdx, key: r.ParamKey, count: r.Count, queues: r.Behavior == Queue}
-	if !fractional(h.count) {
-		h.count = math.Floor(h.count)
+// A ParamException gives one value a limit of its own.
+type ParamException struct {
+	Value Value
+	Count int64
+	Extra string
+}
+
+// WithDefaults returns the rule with each unset field at its default.
+func (r ParamFlowRule) WithDefaults() ParamFlowRule {
+	r.LimitApp = cmp.Or(r.LimitApp, AllCallers)
+	r.Duration = cmp.Or(r.Duration, time.Second)
+	r.Cluster.setDefaults()
+	return r
+}
+
+// Kind returns [KindParamFlow].
+func (ParamFlowRule) Kind() Kind { return KindParamFlow }
+
+// String explains the rule in a plain sentence.
+func (r ParamFlowRule) String() string {
+	r = r.WithDefaults()
+	period := r.Duration
+	if r.ClusterMode {
+		r.Behavior = Reject // a shared limit has no queue
+		r.Count, r.Duration = r.Cluster.inWindow(r.Count, r.Grade, period)
 	}
+	r.Count = wholeAboveOne(r.Count)
+	argument := "argument " + strconv.Itoa(r.ParamIdx)
+	if r.ParamIdx == -1 {
+		argument = "the last argument"
+	} else if r.ParamIdx < 0 {
+		argument = fmt.Sprintf("argument %d from the end", -r.ParamIdx)
+	}
+	if r.ParamKey != "" {
+		argument = "argument " + quote(r.ParamKey) + " (or else " + argument + ")"
+	}
+
+	s := describeResource(r.Resource, r.Regex) + " admits " +
+		describeLimit(r.Count, r.Grade, r.Duration) + " for each value of " + argument
+	if r.ClusterMode {
+		s += r.Cluster.describe()
+	}
+	s += describeBucket(r.Count, r.Grade, r.Behavior, r.Burst, r.MaxQueueingTime)
 	if len(r.Exceptions) > 0 {
-		h.exceptions = make(map[uint64]float64, len(r.Exceptions))
-		for _, e := range r.Exceptions {
-			h.exceptions[e.Value.hash(seed)] = float64(e.Count)
-		}
+		s += ", but " + listOf(r.Exceptions, "and", func(e ParamException) string {
+			value := e.Value.String()
+			if e.Value.Kind() == StringValue {
+				value = quote(value)
+			}
+			count := float64(e.Count)
+			if r.ClusterMode {
+				count, _ = r.Cluster.inWindow(count, r.Grade, period)
+			}
+			return decimal(count) + " for " + value
+		})
 	}
-	capacity := min(max(valuesPerSecond*int64(r.Duration/time.Second), fewestValues), mostValues)
-	h.limiter = hot.NewLimiter(hot.Config{
-		Period: r.Duration, Burst: r.Burst, Queue: h.queues, MaxWait: r.MaxQueueingTime,
-		Capacity: cmp.Or(r.Capacity, int(capacity)),
-	})
+	return s + r.Mode.describe()
+}
+
+// Faults is like [FlowRule.Faults].
+func (r ParamFlowRule) Faults() []Fault { return r.check().faults }
+
+func (r ParamFlowRule) check() checker {
+	var c checker
+	c.resource(r.Resource, r.Regex, r.Mode)
+	c.between("ParamIdx", int64(r.ParamIdx), -maxSetting, maxSetting)
+	if r.ParamKey != "" && r.ParamIdx > 0 {
+		c.conflict("ParamKey", "ParamIdx", "left out when the position is above 0")
+	}
+	c.limit(r.Count, r.Grade, r.Behavior)
+	c.period("Duration", r.Duration)
+	c.between("Burst", r.Burst, 0, maxBurst)
+	c.wait("MaxQueueingTime", r.MaxQueueingTime)
+	c.between("Capacity", int64(r.Capacity), 0, maxSetting)
+	for i, exception := range r.Exceptions {
+		from, value := len(c.faults), exception.Value
+		isNaN := value.kind == RealValue && math.IsNaN(math.Float64frombits(value.bits))
+		c.need("Exceptions.Value", value.kind != NullValue && value.kind != ListValue && !isNaN, "a string, number or boolean")
+		c.need("Exceptions.Count", exception.Count >= 0, "0 or more")
+		c.inItem(from, i)
+	}
+	if r.Regex {
+		c.plainForRegex(r.Behavior, r.ClusterMode)
+	}
+	if r.ClusterMode {
+		c.cluster(&r.Cluster)
+	}
+	return c
+}
+
+func (r ParamFlowRule) normal() ParamFlowRule { return r.WithDefaults() }
+
+func (r ParamFlowRule) clone() ParamFlowRule {
+	r.Exceptions = slices.Clone(r.Exceptions)
+	return r
+}
+
+func (r ParamFlowRule) header() header {
+	h := header{resource: r.Resource, regex: r.Regex, mode: r.Mode, period: periodOf(r.Grade, r.Duration)}
+	if r.ClusterMode {
+		h.shared.flowID = r.Cluster.FlowID
+	}
 	return h
 }
 
-func (v *Value) hash(seed maphash.Seed) uint64 {
-	if v.kind == StringValue {
-		return maphash.String(seed, v.text)
+func (r ParamFlowRule) identity(seed maphash.Seed) uint64 {
+	var h maphash.Hash
+	h.SetSeed(seed)
+	maphash.WriteComparable(&h, [...]uint64{r.subject(seed), uint64(r.Behavior), uint64(r.Mode), uint64(r.Capacity)})
+	maphash.WriteComparable(&h, [...]int64{int64(math.Float64bits(r.Count)), int64(r.Duration), r.Burst, int64(r.MaxQueueingTime)})
+	if r.ClusterMode {
+		maphash.WriteComparable(&h, r.Cluster)
 	}
-	return maphash.Comparable(seed, [2]uint64{uint64(v.kind), v.bits})
+	for _, e := range r.Exceptions {
+		maphash.WriteComparable(&h, ParamException{Value: e.Value, Count: e.Count})
+	}
+	return h.Sum64()
 }
 
-// pick returns the values that the rule limits, and a number for their place.
-// Limits on calls in flight share their counts if the place is the same.
-func (h *hotRule) pick(options []CallOption, seed maphash.Seed) (values []Value, slot uint64) {
-	if h.key != "" {
-		if values = argNamed(options, h.key); values != nil {
-			return values, maphash.String(seed, h.key)
-		}
+func (r ParamFlowRule) subject(seed maphash.Seed) uint64 {
+	type subject struct {
+		resource, limitApp, key string
+		index                   int
+		regex, queues           bool
+		grade                   Measure
 	}
-	at := position(options, h.index)
-	return argAt(options, at), uint64(at)
+	return maphash.Comparable(seed, subject{r.Resource, r.LimitApp, r.ParamKey, r.ParamIdx, r.Regex, r.Behavior == Queue, r.Grade})
 }
 
-// limit returns a value's count, and whether the rule names that value.
-func (h *hotRule) limit(hash uint64) (count float64, named bool) {
-	if h.exceptions != nil {
-		if count, named = h.exceptions[hash]; named {
-			return count, true
-		}
-	}
-	return h.count, false
+func (r ParamFlowRule) sharedLimit() (SharedLimit, bool) {
+	return r.limit(), r.ClusterMode
 }
 
-func (c *call) checkHot(s *step, options []CallOption) outcome {
-	if field := s.rule.hot.request; field != nil {
-		text, ok := field.valueIn(options)
-		if !ok {
-			return passed
-		}
-		return c.limitValues(s, []Value{{kind: StringValue, text: text}}, field.slot)
+// limit describes the rule's limit, whether it is shared or not.
+func (r ParamFlowRule) limit() SharedLimit {
+	limit := SharedLimit{
+		Kind: KindParamFlow, Resource: r.Resource, Grade: r.Grade, Count: r.Count, PerValue: true,
+		Exceptions: make(map[Value]int64, len(r.Exceptions)), Capacity: r.Capacity, Config: r.Cluster,
 	}
-	values, slot := s.rule.hot.pick(options, c.engine.seed)
-	if len(values) == 0 {
-		return passed
+	if r.Grade == Rate {
+		limit.Period, limit.Burst = r.Duration, r.Burst
 	}
-	return c.limitValues(s, values, slot)
+	for _, e := range r.Exceptions {
+		limit.Exceptions[e.Value] = e.Count
+	}
+	return limit
 }
 
-func (c *call) limitValues(s *step, values []Value, slot uint64) outcome {
-	r := s.rule
-	r.noteMatch()
-	if r.budget != nil {
-		x := c.needExtra() // lending the caller's values would move them to the heap
-		clear(x.values)
-		x.values = append(x.values[:0], values...)
-		return c.checkBudget(r, x.values)
-	}
-	if r.grade == InFlight {
-		return c.limitHeld(r.hot, values, slot)
-	}
-	result := passed
-	for i := 0; i < len(values) && result != ended; i++ {
-		var patience int64
-		if r.hot.queues {
-			patience = c.patience(s)
-		}
-		wait, ok := r.take(c.res, &values[i], c.now, c.n, patience)
-		if !ok {
-			return turnedAway(wait)
-		}
-		result = max(result, c.delay(s, wait))
-	}
-	return result
+func (r ParamFlowRule) compile(c *compiler) error {
+	argument := argumentPicker{index: r.ParamIdx, key: r.ParamKey, keyHash: c.path.Hash(r.ParamKey)}
+	c.add(call.Step{Checker: c.limitEachValue(argument, r.limit(), r.Behavior, r.MaxQueueingTime)})
+	return nil
 }
 
-// take charges n to one value, and returns how long the call must wait.
-func (r *rule) take(res *resource, v *Value, now, n, patience int64) (wait int64, ok bool) {
-	hash := v.hash(res.engine.seed)
-	count, named := r.hot.limit(hash)
-	return r.hot.limiter.Take(hash+res.hash*oddMultiplier, named && r.pattern == nil, now, n, patience, count)
+// An argumentPicker picks the argument of a hot-parameter rule.
+type argumentPicker struct {
+	index   int
+	key     string
+	keyHash uint64
 }
 
-// oddMultiplier keeps a sum of two hashes from being symmetric in them.
-const oddMultiplier = 0x9e3779b97f4a7c15
-
-// limitHeld applies a limit on calls in flight for each value.
-func (c *call) limitHeld(h *hotRule, values []Value, slot uint64) outcome {
-	if _, ok := c.holds[ofResource].Exact(); !ok {
-		return unsure
-	}
-	x := c.needExtra()
-	fresh := !slices.Contains(x.slots, slot)
-	if fresh {
-		x.slots = append(x.slots, slot)
-	}
-	result := passed
-	for i := range values {
-		hash := values[i].hash(c.engine.seed)
-		key := hash + slot*oddMultiplier
-		if count, _ := h.limit(hash); float64(c.res.held.Count(key)+1) > count {
-			result = refused
-		}
-		if fresh {
-			x.held = append(x.held, key)
+func (p argumentPicker) pick(c *call.Call) (values []Value, source uint64) {
+	args := argumentsOf(c)
+	if p.key != "" {
+		if values = args.byName(p.key); values != nil {
+			return values, p.keyHash
 		}
 	}
-	c.sure = true // whenever the call is admitted, it is under an exact hold
-	return result
+	position := p.index
+	if position < 0 {
+		position += len(args.positional)
+	}
+	return args.at(position), uint64(position)
 }

@@ -85,9 +85,6 @@ func (e *Engine) Paths() *PathIndex {
 	return x
 }
 
-// RulesVersion changes whenever the rules do.
-func (e *Engine) RulesVersion() uint64 { return e.rules.Load().version }
-
 func newPathIndex(set *ruleset) *PathIndex {
 	x := &PathIndex{
 		version: set.version, names: make(map[string]*pathName),

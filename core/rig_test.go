@@ -71,6 +71,17 @@ func (r *rig) enter(resource string, options ...core.CallOption) core.Entry {
 	return entry
 }
 
+// refusal makes a call that must be refused.
+func (r *rig) refusal(resource string, options ...core.CallOption) *core.BlockError {
+	r.t.Helper()
+	_, err := r.Enter(r.t.Context(), resource, options...)
+	refusal, ok := errors.AsType[*core.BlockError](err)
+	if !ok {
+		r.t.Fatalf("at %v, %s: got %v, want a refusal", time.Duration(r.elapsed.Load()), resource, err)
+	}
+	return refusal
+}
+
 // try makes a call that ends at once, and returns "pass", its wait, or the kind
 // that refused it.
 func (r *rig) try(resource string, options ...core.CallOption) string {

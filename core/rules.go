@@ -5,17 +5,6 @@ import "iter"
 // Kind names a family of rules, spelt as in documents and on the command line.
 type Kind string
 
-// The kinds of rule.
-const (
-	KindFlow        Kind = "flow"
-	KindDegrade     Kind = "degrade"
-	KindParamFlow   Kind = "param-flow"
-	KindAuthority   Kind = "authority"
-	KindSystem      Kind = "system"
-	KindGatewayFlow Kind = "gw-flow"
-	KindAPIGroup    Kind = "gw-api-group"
-)
-
 // Mode says what becomes of a rule's refusals.
 type Mode uint8
 
@@ -49,46 +38,35 @@ type Rules struct {
 }
 
 // Len returns the number of rules of all kinds.
-func (r Rules) Len() int {
-	return len(r.Flow) + len(r.Degrade) + len(r.ParamFlow) + len(r.Authority) +
-		len(r.System) + len(r.GatewayFlow) + len(r.APIGroups)
+func (r Rules) Len() (n int) {
+	for _, k := range kinds {
+		n += k.count(&r)
+	}
+	return n
 }
 
 // All yields the rules kind by kind, each kind in its own order.
 func (r Rules) All() iter.Seq[Rule] {
 	return func(yield func(Rule) bool) {
-		_ = each(r.Flow, yield) && each(r.Degrade, yield) && each(r.ParamFlow, yield) &&
-			each(r.Authority, yield) && each(r.System, yield) &&
-			each(r.GatewayFlow, yield) && each(r.APIGroups, yield)
-	}
-}
-
-func each[R Rule](rules []R, yield func(Rule) bool) bool {
-	for _, rule := range rules {
-		if !yield(rule) {
-			return false
+		for _, k := range kinds {
+			if !k.each(&r, yield) {
+				return
+			}
 		}
 	}
-	return true
 }
 
-// Kind returns [KindFlow].
-func (FlowRule) Kind() Kind { return KindFlow }
+// OfKind returns only the rules of one kind. They share their list with r.
+func (r Rules) OfKind(kind Kind) (only Rules) {
+	if k := kindNamed(kind); k != nil {
+		k.copy(&only, &r)
+	}
+	return only
+}
 
-// Kind returns [KindDegrade].
-func (DegradeRule) Kind() Kind { return KindDegrade }
-
-// Kind returns [KindParamFlow].
-func (ParamFlowRule) Kind() Kind { return KindParamFlow }
-
-// Kind returns [KindAuthority].
-func (AuthorityRule) Kind() Kind { return KindAuthority }
-
-// Kind returns [KindSystem].
-func (SystemRule) Kind() Kind { return KindSystem }
-
-// Kind returns [KindGatewayFlow].
-func (GatewayFlowRule) Kind() Kind { return KindGatewayFlow }
-
-// Kind returns [KindAPIGroup].
-func (APIGroup) Kind() Kind { return KindAPIGroup }
+// Add appends each rule to the list of its kind.
+func (r *Rules) Add(rules ...Rule) {
+	for _, rule := range rules {
+		kindNamed(rule.Kind()).add(r, rule)
+	}
+}

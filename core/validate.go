@@ -3,7 +3,7 @@ package core
 import (
 	"errors"
 	"fmt"
-	"sync"
+	"hash/maphash"
 )
 
 // A Fault is a field whose value makes a rule invalid.
@@ -33,64 +33,66 @@ func (e *RuleError) Error() string {
 // Validate reports all that an engine would refuse in the rules, as joined
 // [*RuleError] values. Unset fields count as their defaults.
 func (r Rules) Validate() error {
-	var v validation
-	owners, _ := flowIDPool.Get().(flowIDs)
-	defer flowIDPool.Put(owners)
-
-	for i, rule := range r.Flow {
-		rule.setDefaults()
-		v.add(KindFlow, i, rule.Resource, rule.faults())
-		if rule.ClusterMode && rule.Mode != Off {
-			v.add(KindFlow, i, rule.Resource, claim(owners, rule.Cluster.FlowID, r.Flow, i, flowIdentity))
-		}
+	v := validation{seed: maphash.MakeSeed()}
+	for _, k := range kinds {
+		k.validate(&r, &v)
+		clear(v.counters)
 	}
-	clear(owners)
-	for i, rule := range r.Degrade {
-		v.add(KindDegrade, i, rule.Resource, rule.WithDefaults().Faults())
-	}
-	for i, rule := range r.ParamFlow {
-		v.add(KindParamFlow, i, rule.Resource, rule.WithDefaults().Faults())
-		if rule.ClusterMode && rule.Mode != Off {
-			v.add(KindParamFlow, i, rule.Resource, claim(owners, rule.Cluster.FlowID, r.ParamFlow, i, paramIdentity))
-		}
-	}
-	clear(owners)
-	for i, rule := range r.Authority {
-		v.add(KindAuthority, i, rule.Resource, rule.Faults())
-	}
-	for i, rule := range r.System {
-		v.add(KindSystem, i, "", rule.Faults())
-	}
-	for i, rule := range r.GatewayFlow {
-		v.add(KindGatewayFlow, i, rule.Resource, rule.WithDefaults().Faults())
-	}
-	for i, rule := range r.APIGroups {
-		v.add(KindAPIGroup, i, rule.Name, rule.Faults())
-	}
-	return errors.Join(v...)
+	return errors.Join(v.errors...)
 }
 
-type validation []error
+// A validation is the state of one run of Validate.
+type validation struct {
+	errors       []error
+	seed         maphash.Seed
+	counters     map[counterName]int // the first rule of the kind that has each shared counter
+	patternBytes int64
+}
 
-func (v *validation) add(kind Kind, index int, name string, faults []Fault) {
-	for _, fault := range faults {
-		*v = append(*v, &RuleError{kind, index, name, fault})
+func validateList[R spec[R]](v *validation, rules []R) {
+	for i := range rules {
+		rule := rules[i].normal()
+		c, h := rule.check(), rule.header()
+		if before := v.patternBytes; c.patternBytes > 0 {
+			v.patternBytes += c.patternBytes
+			c.need(c.patternField, before > maxPatternsBytes || v.patternBytes <= maxPatternsBytes, fmt.Sprintf(
+				"simpler, or left out: with it, the patterns so far need over %d MiB of memory", maxPatternsBytes>>20))
+		}
+		if h.shared.valid() && h.mode != Off {
+			if first := v.claim(h.shared, i); first != i && rules[first].normal().identity(v.seed) != rule.identity(v.seed) {
+				c.faults = append(c.faults, h.shared.clash(first))
+			}
+		}
+		for _, fault := range c.faults {
+			v.errors = append(v.errors, &RuleError{rule.Kind(), i, h.resource, fault})
+		}
 	}
 }
 
-// flowIDs maps a flow ID to the index of the first rule that has it.
-type flowIDs map[int64]int
-
-var flowIDPool = sync.Pool{New: func() any { return flowIDs{} }}
-
-// claim gives a flow ID to rules[i], unless a different rule has it: they would
-// spend one shared counter.
-func claim[R any, I comparable](owners flowIDs, id int64, rules []R, i int, identify func(*R) I) []Fault {
-	first, taken := owners[id]
-	if !taken {
-		owners[id] = i
-	} else if id > 0 && identify(&rules[first]) != identify(&rules[i]) {
-		return []Fault{{Field: "Cluster.FlowID", Want: fmt.Sprintf("unique, and rule %d has the same", first+1)}}
+// claim returns the first rule to have a shared counter. No different rule may
+// have it too, since each call would then be counted twice.
+func (v *validation) claim(counter counterName, index int) (first int) {
+	if first, taken := v.counters[counter]; taken {
+		return first
 	}
-	return nil
+	if v.counters == nil {
+		v.counters = make(map[counterName]int)
+	}
+	v.counters[counter] = index
+	return index
+}
+
+// A counterName is a shared counter among those of one kind. Only one field is set.
+type counterName struct {
+	flowID int64
+	text   string
+}
+
+func (n counterName) valid() bool { return n.flowID > 0 || n.text != "" }
+
+func (n counterName) clash(first int) Fault {
+	if n.text != "" {
+		return Fault{Field: "Resource", Want: fmt.Sprintf("counted only once in this way, and rule %d counts the same calls over the same period", first+1)}
+	}
+	return Fault{Field: "Cluster.FlowID", Want: fmt.Sprintf("unique, and rule %d has the same", first+1)}
 }

@@ -2,6 +2,7 @@ package core
 
 import (
 	"encoding/binary"
+	"hash/maphash"
 	"math"
 	"reflect"
 	"slices"
@@ -109,4 +110,11 @@ func (v Value) AppendKey(key []byte) []byte {
 		return append(key, v.text...)
 	}
 	return binary.BigEndian.AppendUint64(key, v.bits)
+}
+
+func (v *Value) hash(seed maphash.Seed) uint64 {
+	if v.kind == StringValue {
+		return maphash.String(seed, v.text)
+	}
+	return maphash.Comparable(seed, [2]uint64{uint64(v.kind), v.bits})
 }

@@ -32,7 +32,7 @@ func ExampleHandler() {
 		},
 		Blocked: func(w http.ResponseWriter, _ *http.Request, refusal *core.BlockError) {
 			w.WriteHeader(http.StatusTooManyRequests)
-			fmt.Fprint(w, "try again in ", refusal.RetryAfter())
+			fmt.Fprint(w, "try again in ", refusal.RetryAfter().Round(time.Second))
 		},
 	})
 

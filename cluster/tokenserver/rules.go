@@ -16,10 +16,19 @@ func (s *Server) Load(source string, rules core.Rules) error {
 	if err := rules.Validate(); err != nil {
 		return err
 	}
+	defer s.markShadows()
 	return s.engine.Load(source, core.Rules{
-		Flow:      slices.DeleteFunc(slices.Clone(rules.Flow), func(r core.FlowRule) bool { return !r.ClusterMode }),
-		ParamFlow: slices.DeleteFunc(slices.Clone(rules.ParamFlow), func(r core.ParamFlowRule) bool { return !r.ClusterMode }),
+		Flow:      slices.DeleteFunc(slices.Clone(rules.Flow), func(r core.FlowRule) bool { return !r.ClusterMode || r.Grade != core.Rate }),
+		ParamFlow: slices.DeleteFunc(slices.Clone(rules.ParamFlow), func(r core.ParamFlowRule) bool { return !r.ClusterMode || r.Grade != core.Rate }),
 	})
+}
+
+func (s *Server) markShadows() {
+	for _, status := range s.engine.Rules() {
+		if l, ok := s.limits.byKey.Load(keyOf(status.Rule)); ok && status.Mode != core.Off {
+			l.shadow.Store(status.Mode == core.Shadow)
+		}
+	}
 }
 
 // Engine returns the engine that holds the server's rules, for an admin handler
@@ -63,12 +72,15 @@ type limitTable struct {
 	byKey *xsync.Map[limitKey, *limit]
 }
 
-func (t limitTable) FlowBudget(r core.FlowRule) core.Budget {
-	return t.add(&limit{Budget: t.Flow(r), key: keyOf(r), kind: r.Kind(), resource: r.Resource, shadow: r.Mode == core.Shadow})
-}
-
-func (t limitTable) ParamBudget(r core.ParamFlowRule) core.Budget {
-	return t.add(&limit{Budget: t.Param(r), key: keyOf(r), kind: r.Kind(), resource: r.Resource, shadow: r.Mode == core.Shadow})
+func (t limitTable) Share(shared core.SharedLimit) core.Budget {
+	l := &limit{key: limitKey{typeFlow, shared.Config.FlowID}, kind: shared.Kind, resource: shared.Resource}
+	if shared.Kind == core.KindParamFlow {
+		l.key.typ = typeParam
+	} else {
+		shared.PerValue = false
+	}
+	l.Budget, _ = t.Cluster.Share(shared).(*cluster.Budget)
+	return t.add(l)
 }
 
 func (t limitTable) add(l *limit) *limit {
@@ -89,7 +101,7 @@ type limit struct {
 	key      limitKey
 	kind     core.Kind
 	resource string
-	shadow   bool
+	shadow   atomic.Bool
 }
 
 // answers counts a rule's requests by outcome, across edits of the rule.
@@ -108,12 +120,12 @@ func (l *limit) answer(req *request, grant core.Grant) reply {
 	switch {
 	case grant.Fallback:
 		l.failed.Add(1)
-		if !l.shadow {
+		if !l.shadow.Load() {
 			return reply{req.header, statusFail, 0}
 		}
 	case !grant.OK:
 		l.blocked.Add(1)
-		if !l.shadow {
+		if !l.shadow.Load() {
 			return reply{req.header, statusBlocked, 0}
 		}
 	default:

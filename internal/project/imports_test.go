@@ -42,7 +42,7 @@ func TestImportsRunOneWay(t *testing.T) {
 			if limited && strings.HasPrefix(path, module) && folder(path) != own && !slices.Contains(may, folder(path)) {
 				t.Errorf("%s imports %s", paths[0], path)
 			}
-			if own == "core" && (strings.HasPrefix(path, "net") || strings.Contains(path, "json")) {
+			if own == "core" && (strings.HasPrefix(path, "net") && path != "net/netip" || strings.Contains(path, "json")) {
 				t.Errorf("%s imports %s, but the engine knows neither the network nor JSON", paths[0], path)
 			}
 		}

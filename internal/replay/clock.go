@@ -3,6 +3,7 @@ package replay
 import (
 	"container/heap"
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 )
@@ -12,18 +13,65 @@ type clock struct {
 	elapsed atomic.Int64 // since start; the engine's log reads it from a goroutine of its own
 	events  events
 	// suspend hands control back from the call that is running.
-	suspend func(time.Duration) bool
+	suspend func(nap) bool
+
+	sleepers []*sleeper // in the order in which they fell asleep; may have some that woke
+	asleep   int
+	// moved is set when a call has left a queue, so that the engine may wake those
+	// behind it early. Until then no sleeper's context needs watching.
+	moved bool
+}
+
+// A nap is a sleep that a context may cut short.
+type nap struct {
+	ctx    context.Context
+	length time.Duration
+}
+
+type sleeper struct {
+	ctx    context.Context
+	resume func() // nil once it has woken
 }
 
 func (c *clock) Now() time.Time { return start.Add(time.Duration(c.elapsed.Load())) }
 
 func (c *clock) set(now time.Time) { c.elapsed.Store(int64(now.Sub(start))) }
 
-func (c *clock) Sleep(_ context.Context, d time.Duration) error {
-	if !c.suspend(d) {
+func (c *clock) Sleep(ctx context.Context, d time.Duration) error {
+	if !c.suspend(nap{ctx, d}) {
 		return context.Canceled
 	}
-	return nil
+	return ctx.Err()
+}
+
+// resumeAfter has resume called when a nap is over.
+func (c *clock) resumeAfter(n nap, arrival int, resume func()) {
+	s := &sleeper{n.ctx, resume}
+	if len(c.sleepers) > 2*c.asleep {
+		c.sleepers = slices.DeleteFunc(c.sleepers, func(s *sleeper) bool { return s.resume == nil })
+	}
+	c.sleepers = append(c.sleepers, s)
+	c.asleep++
+	c.schedule(c.Now().Add(n.length), arrival, func() { c.wake(s) })
+}
+
+func (c *clock) wake(s *sleeper) {
+	if resume := s.resume; resume != nil {
+		s.resume = nil
+		c.asleep--
+		resume()
+	}
+}
+
+// wakeInterrupted wakes the sleepers whose contexts have ended.
+func (c *clock) wakeInterrupted() {
+	for c.moved = c.moved && c.asleep > 0; c.moved; {
+		i := slices.IndexFunc(c.sleepers, func(s *sleeper) bool { return s.resume != nil && s.ctx.Err() != nil })
+		if i < 0 {
+			return
+		}
+		c.wake(c.sleepers[i])
+	}
 }
 
 func (c *clock) schedule(at time.Time, arrival int, run func()) {
@@ -32,6 +80,7 @@ func (c *clock) schedule(at time.Time, arrival int, run func()) {
 
 // advance runs the events due by then, each at its own time.
 func (c *clock) advance(to time.Time) {
+	c.wakeInterrupted()
 	for len(c.events) > 0 && !c.events[0].at.After(to) {
 		c.step()
 	}
@@ -42,6 +91,7 @@ func (c *clock) step() {
 	next, _ := heap.Pop(&c.events).(event)
 	c.set(next.at)
 	next.run()
+	c.wakeInterrupted()
 }
 
 type event struct {

@@ -42,6 +42,7 @@ func Run(ctx context.Context, trace io.Reader, base core.Rules, verdicts io.Writ
 	}
 
 	err := p.play(ctx, trace)
+	p.clock.wakeInterrupted()
 	for len(p.clock.events) > 0 {
 		p.clock.step()
 	}
@@ -125,8 +126,8 @@ type call struct {
 func (p *player) start(ctx context.Context, c *call) {
 	p.pending = append(p.pending, "")
 
-	var suspend func(time.Duration) bool
-	next, _ := iter.Pull(func(yield func(time.Duration) bool) {
+	var suspend func(nap) bool
+	next, _ := iter.Pull(func(yield func(nap) bool) {
 		suspend, p.clock.suspend = yield, yield
 		if c.request != nil {
 			p.serve(ctx, c)
@@ -137,8 +138,8 @@ func (p *player) start(ctx context.Context, c *call) {
 	var resume func()
 	resume = func() {
 		p.clock.suspend = suspend
-		if d, waiting := next(); waiting {
-			p.clock.schedule(p.clock.Now().Add(d), c.arrival, resume)
+		if n, waiting := next(); waiting {
+			p.clock.resumeAfter(n, c.arrival, resume)
 		}
 	}
 	resume()
@@ -170,6 +171,7 @@ func (p *player) admit(c *call) time.Time {
 }
 
 func (p *player) refuse(c *call, refusal *core.BlockError) {
+	p.clock.moved = p.clock.moved || p.clock.Now().After(c.arrived)
 	p.report(c, "block "+string(refusal.Kind()))
 }
 

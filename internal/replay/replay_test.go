@@ -1,8 +1,10 @@
 package replay
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -30,7 +32,26 @@ func read(t testing.TB, name string) string {
 	return string(data)
 }
 
-// The .want files hold the verdicts that Sentinel for Java 1.8.9 gave.
+// wanted returns the verdicts that Sentinel for Java 1.8.9 gave on a trace, which are in
+// its .want file. Where Sluice differs on purpose, a .differs file has the number of the
+// verdict, Sluice's own, and after a bar the reason.
+func wanted(t *testing.T, trace string) string {
+	t.Helper()
+	base := strings.TrimSuffix(trace, "jsonl")
+	verdicts := strings.Split(read(t, base+"want"), "\n")
+	differences, _ := os.ReadFile(base + "differs") // most traces have none
+	for line := range strings.Lines(string(differences)) {
+		line, _, _ = strings.Cut(line, " | ")
+		number, verdict, _ := strings.Cut(line, " ")
+		n, err := strconv.Atoi(number)
+		if err != nil || verdicts[n-1] == verdict {
+			t.Fatalf("%q is no difference from Java", line)
+		}
+		verdicts[n-1] = verdict
+	}
+	return strings.Join(verdicts, "\n")
+}
+
 func TestJavaVerdicts(t *testing.T) {
 	traces, _ := filepath.Glob("testdata/*.jsonl")
 	if len(traces) == 0 {
@@ -39,7 +60,7 @@ func TestJavaVerdicts(t *testing.T) {
 	for _, name := range traces {
 		t.Run(filepath.Base(name), func(t *testing.T) {
 			got, err := play(t, read(t, name))
-			if want := read(t, strings.TrimSuffix(name, "jsonl")+"want"); err != nil || got != want {
+			if want := wanted(t, name); err != nil || got != want {
 				t.Errorf("got %q, %v\nwant %q", got, err, want)
 			}
 		})
@@ -139,6 +160,43 @@ func TestAWaitingCallKeepsTheRulesThatItMet(t *testing.T) {
 		{"t":0,"call":"a","args":[1]}
 		{"t":50,"load":"param-flow","rules":[{"resource":"a","paramIdx":0,"count":0}]}`)
 	if want := "pass\nblock param-flow\n"; err != nil || got != want {
+		t.Errorf("got %q, %v; want %q", got, err, want)
+	}
+}
+
+func TestRulesThatMeet(t *testing.T) {
+	for name, ending := range map[string]string{
+		"breaker-never-closes":        strings.Repeat("pass\n", 60),
+		"edit-refills-buckets":        strings.Repeat("block param-flow\n", 2),
+		"queue-wait-opens-breaker":    "pass\n",
+		"refused-calls-spend-nothing": "block degrade\npass\n",
+		"stream-trips-avg-rt":         strings.Repeat("pass\n", 5),
+	} {
+		if got, err := play(t, read(t, "testdata/cases/"+name+".jsonl")); err != nil || !strings.HasSuffix(got, ending) {
+			t.Errorf("%s: got %q, %v; want it to end in %q", name, got, err, ending)
+		}
+	}
+}
+
+func TestAQueueOf700Admits700(t *testing.T) {
+	trace := `{"t":0,"load":"param-flow","rules":[{"resource":"a","paramIdx":0,"count":700,"controlBehavior":2,"maxQueueingTimeMs":5}]}`
+	for millis := range 1000 {
+		trace += fmt.Sprintf("\n"+`{"t":%d,"call":"a","args":[1]}`, millis)
+	}
+	got, err := play(t, trace)
+	if admitted := 1000 - strings.Count(got, "block"); err != nil || admitted != 703 { // three wait into the next second
+		t.Errorf("%d were admitted, %v", admitted, err)
+	}
+}
+
+func TestAWaiterThatIsRefusedGivesUpItsTurn(t *testing.T) {
+	got, err := play(t, `{"t":0,"load":"param-flow","rules":[{"resource":"a","paramIdx":0,"count":10,"controlBehavior":2,"maxQueueingTimeMs":999}]}
+		{"t":0,"load":"flow","rules":[{"resource":"a","count":0,"limitApp":"banned"}]}
+		{"t":0,"call":"a","args":[1]}
+		{"t":0,"call":"a","args":[1],"origin":"banned"}
+		{"t":0,"call":"a","args":[1]}
+		{"t":0,"call":"a","args":[1]}`)
+	if want := "pass\nblock flow\nwait 100\nwait 200\n"; err != nil || got != want {
 		t.Errorf("got %q, %v; want %q", got, err, want)
 	}
 }

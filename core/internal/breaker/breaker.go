@@ -12,7 +12,7 @@ import (
 )
 
 // State is whether a breaker lets calls through.
-type State uint8
+type State uint32
 
 // The states.
 const (
@@ -24,181 +24,176 @@ const (
 // A Change is a move between states. The zero value means that there was none.
 type Change struct{ From, To State }
 
-// A Probe names one trial call. 0 is an ordinary call.
-type Probe uint64
+// A Round is the probes that are out at the same time. The first of them to
+// end decides, and begins a new round.
+type Round uint32
 
-// Config describes a breaker.
+// Config describes a breaker. It is passed to each method, so that an edited rule
+// can go on with the breaker of the rule that it replaces.
 type Config struct {
 	// Trips reports whether so many bad calls among total open the breaker.
 	// More good calls must never make it true.
 	Trips        func(bad, total int64) bool
 	MinCalls     int64
-	Period       int64
-	Buckets      int
+	Window       window.Shape
 	OpenFor      int64
 	Probes       int   // good ones needed to close
-	ProbeTimeout int64 // a probe that is out for longer is replaced
+	ProbeTimeout int64 // once a probe is out for longer, a further one goes
 	Untimed      bool  // time is real, and a call is good or bad whatever it took
 }
 
 // busyCalls is how many calls a period must have before skipping the lock pays.
 const busyCalls = 128
 
-type counts struct{ total, bad int64 }
-
-// A Breaker is safe for concurrent use. While it is closed, busy and calls
-// succeed, it takes no lock.
+// A Breaker is safe for concurrent use, and the zero value is closed. While it is
+// closed, busy and calls succeed, it takes no lock.
 type Breaker struct {
-	retryAt   atomic.Int64  // 0 while closed; else calls before then are refused
-	calmUntil atomic.Int64  // before then, a good exit cannot open the breaker
-	calm      tally.Counter // those exits
-	untimed   atomic.Bool   // calmUntil is known to be well ahead, without a look at the clock
-	config    Config
+	state    atomic.Uint32
+	untimed  atomic.Bool // calm.until is known to be well ahead, without a look at the clock
+	openedAt atomic.Int64
+	calm     atomic.Pointer[calm]
+	good     tally.Counter // the exits that were counted without the lock
 
-	mu         sync.Mutex
-	state      State
-	ring       window.Ring[counts]
-	booked     int64 // how much of calm is in the ring
-	probe      Probe // the newest
-	goodProbes int
-	timer      *time.Timer // ends the calm
+	// Mutex guards the rest. Callers hold it for the methods that end in Locked.
+	Mutex      sync.Mutex
+	total, bad window.Counter
+	booked     int64 // how much of good is in total
+	probedAt   int64 // when the newest probe went; 0 if the next call may probe
+	round      Round
+	goodProbes int32
+	timer      *time.Timer // clears untimed
 }
 
-// New returns a closed breaker.
-func New(config Config) *Breaker {
-	return &Breaker{config: config, ring: window.New[counts](config.Buckets, config.Period/int64(config.Buckets))}
+// A calm is a time in which no good exit can open the breaker.
+type calm struct {
+	config *Config
+	until  int64
 }
-
-// RetryAt returns when the next probe is due, or 0 if the breaker is closed.
-func (b *Breaker) RetryAt() int64 { return b.retryAt.Load() }
 
 // State returns the breaker's state.
-func (b *Breaker) State() State {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.state
+func (b *Breaker) State() State { return State(b.state.Load()) }
+
+// OpenUntil returns when the last opening allows a probe.
+func (b *Breaker) OpenUntil(config *Config) int64 { return b.openedAt.Load() + config.OpenFor }
+
+// NextProbeLocked returns when a breaker that is not closed lets a call through.
+func (b *Breaker) NextProbeLocked(config *Config) int64 {
+	if b.probedAt == 0 {
+		return b.OpenUntil(config)
+	}
+	return b.probedAt + config.ProbeTimeout + 1
 }
 
-// Admit decides on a call, and may make it the probe.
-func (b *Breaker) Admit(now int64) (probe Probe, change Change, ok bool) {
-	if now < b.retryAt.Load() {
-		return 0, Change{}, false
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.state == Closed || now < b.retryAt.Load() {
-		return 0, Change{}, b.state == Closed
-	}
-	b.probe++
-	return b.probe, b.moveLocked(HalfOpen, now+b.config.ProbeTimeout+1), true
+// StartProbeLocked notes that a call goes as a probe.
+func (b *Breaker) StartProbeLocked(now int64) (Round, Change) {
+	b.probedAt = now
+	return b.round, b.moveLocked(HalfOpen)
 }
 
-// Withdraw takes back a probe that gave no result, so that the next call probes.
-func (b *Breaker) Withdraw(now int64, probe Probe) Change {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.state != HalfOpen || probe != b.probe {
+// DropProbe notes that a probe has shown nothing, so that the next call probes.
+func (b *Breaker) DropProbe(round Round) Change {
+	b.Mutex.Lock()
+	defer b.Mutex.Unlock()
+	if round != b.round {
 		return Change{}
 	}
-	return b.moveLocked(Open, now)
+	b.probedAt = 0
+	return b.moveLocked(Open)
 }
 
-// ExitUntimed counts the end of a good call, unless that takes knowing the time.
-func (b *Breaker) ExitUntimed() bool {
-	untimed := b.untimed.Load()
-	if untimed {
-		b.calm.Inc()
-	}
-	return untimed
-}
-
-// Exit counts the end of a call.
-func (b *Breaker) Exit(now int64, bad bool, probe Probe) Change {
-	if !bad && now < b.calmUntil.Load() {
-		b.calm.Inc()
+// EndProbe lets a probe decide, unless another of its round has.
+func (b *Breaker) EndProbe(config *Config, round Round, now int64, bad bool) Change {
+	b.Mutex.Lock()
+	defer b.Mutex.Unlock()
+	if round != b.round {
 		return Change{}
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	switch {
-	case b.state == Closed:
-		return b.countLocked(now, bad)
-	case b.state == Open || probe != b.probe:
-		return Change{}
-	case bad:
-		return b.openLocked(now)
-	}
-	if b.goodProbes++; b.goodProbes < b.config.Probes {
-		return b.moveLocked(HalfOpen, now)
-	}
-	clear(b.ring.Buckets())
-	b.booked = b.calm.Value()
-	return b.moveLocked(Closed, 0)
-}
-
-func (b *Breaker) countLocked(now int64, bad bool) Change {
-	calm := b.calm.Value()
-	b.ring.Back(0).total += calm - b.booked
-	b.booked = calm
-
-	b.ring.Advance(now)
-	newest := b.ring.Back(0)
-	newest.total++
+	b.round++
+	b.probedAt = 0
 	if bad {
-		newest.bad++
-	}
-	var sum counts
-	for _, bucket := range b.ring.Buckets() {
-		sum.total += bucket.total
-		sum.bad += bucket.bad
-	}
-	switch {
-	case sum.total >= b.config.MinCalls && sum.bad > 0 && b.config.Trips(sum.bad, sum.total):
 		return b.openLocked(now)
-	case sum.total >= max(b.config.MinCalls, busyCalls):
-		b.startCalmLocked(now)
+	}
+	if b.goodProbes++; int(b.goodProbes) < config.Probes {
+		return b.moveLocked(HalfOpen)
+	}
+	b.total, b.bad, b.booked = window.Counter{}, window.Counter{}, b.good.Value()
+	return b.moveLocked(Closed)
+}
+
+// CountUntimed counts the end of a good call, unless that takes knowing the time.
+// Reading the clock is a fourth of a call's cost.
+func (b *Breaker) CountUntimed(config *Config) bool {
+	if calm := b.calm.Load(); calm == nil || calm.config != config || !b.untimed.Load() {
+		return false
+	}
+	b.good.Add(1)
+	return true
+}
+
+// Count counts the end of a call, if the breaker is closed.
+func (b *Breaker) Count(config *Config, now int64, bad bool) Change {
+	if calm := b.calm.Load(); !bad && calm != nil && calm.config == config && now < calm.until {
+		b.good.Add(1)
+		return Change{}
+	}
+	b.Mutex.Lock()
+	defer b.Mutex.Unlock()
+	if b.State() != Closed {
+		return Change{}
+	}
+	good := b.good.Value()
+	b.total.AddToNewest(good - b.booked)
+	b.booked = good
+	b.total.Add(&config.Window, now, 1)
+	if bad {
+		b.bad.Add(&config.Window, now, 1)
+	}
+	switch failed, total := b.CountsLocked(config, now); {
+	case total >= config.MinCalls && failed > 0 && config.Trips(failed, total):
+		return b.openLocked(now)
+	case total >= max(config.MinCalls, busyCalls):
+		b.startCalmLocked(config, now)
 	default:
-		b.endCalm()
+		b.calm.Store(nil)
 	}
 	return Change{}
 }
 
+// CountsLocked returns the bad calls in the window, and at least some of all its calls.
+func (b *Breaker) CountsLocked(config *Config, now int64) (bad, total int64) {
+	return b.bad.Sum(&config.Window, now), b.total.Sum(&config.Window, now)
+}
+
 // startCalmLocked lets good exits skip the lock for the rest of the bucket, and
 // the clock until shortly before its end.
-func (b *Breaker) startCalmLocked(now int64) {
+func (b *Breaker) startCalmLocked(config *Config, now int64) {
 	const margin = 100 * time.Millisecond // for a timer that fires late
-	end := b.ring.End()
-	if b.calmUntil.Swap(end) == end || !b.config.Untimed {
+	_, end := config.Window.Bucket(now)
+	if current := b.calm.Load(); current != nil && *current == (calm{config, end}) {
 		return
 	}
 	left := min(time.Duration(end-now)-margin, time.Second) // a timer keeps the breaker in memory
-	b.untimed.Store(left > 0)
+	b.untimed.Store(config.Untimed && left > 0)
+	b.calm.Store(&calm{config, end})
 	switch {
-	case left <= 0:
+	case !b.untimed.Load():
 	case b.timer == nil:
-		b.timer = time.AfterFunc(left, b.endCalm)
+		b.timer = time.AfterFunc(left, func() { b.calm.Store(nil) })
 	default:
 		b.timer.Reset(left)
 	}
 }
 
-func (b *Breaker) endCalm() {
-	b.untimed.Store(false)
-	b.calmUntil.Store(0)
-}
-
 func (b *Breaker) openLocked(now int64) Change {
-	b.endCalm()
+	b.calm.Store(nil)
 	b.goodProbes = 0
-	return b.moveLocked(Open, now+b.config.OpenFor)
+	b.openedAt.Store(now)
+	return b.moveLocked(Open)
 }
 
-func (b *Breaker) moveLocked(to State, retryAt int64) Change {
-	from := b.state
-	b.state = to
-	b.retryAt.Store(retryAt)
-	if from == to {
-		return Change{}
+func (b *Breaker) moveLocked(to State) Change {
+	if from := State(b.state.Swap(uint32(to))); from != to {
+		return Change{from, to}
 	}
-	return Change{from, to}
+	return Change{}
 }

@@ -1,29 +1,70 @@
 package meter
 
-import "time"
-
-// A Hold is a locked view of a meter. Checking a limit and counting a call
-// under one hold is a single step to every other caller.
+// A Hold is a locked view of a meter. Checking a limit and counting a call under
+// one hold is a single step to every other caller. Unlock it soon, and take the
+// holds of several meters in a fixed order.
 type Hold struct {
-	meter *Meter
-	cell  *cell
+	meter    *Meter
+	cell     *cell
+	borrowed bool // the parent's lock protects it
 }
 
-// An Answer says whether a call fits under a limit.
-type Answer uint8
+// Lock takes a hold on m. A now of 0 leaves the meter in its current bucket.
+func (h *Hold) Lock(m *Meter, now int64, seat *Seat) {
+	h.meter, h.borrowed = m, false
+	for {
+		if cells := m.spread.Load(); cells != nil {
+			if h.cell = seat.lock(*cells); now >= h.cell.until {
+				h.cell.mu.Unlock()
+				h.LockExact(m, now)
+			}
+			return
+		}
+		if !m.home.mu.TryLock() {
+			m.home.mu.Lock()
+			m.home.crowdedAt = now
+		}
+		if h.cell = &m.home; now < m.home.until {
+			return
+		}
+		if m.spread.Load() == nil {
+			m.settleLocked(now)
+			return
+		}
+		m.home.mu.Unlock() // it spread while we waited
+	}
+}
 
-// The answers.
-const (
-	Fits Answer = iota
-	Over
-	Unsure // ask again under an exact hold
-)
+// LockExact is like [Hold.Lock], but the hold shuts out all others, and so is never unsure.
+func (h *Hold) LockExact(m *Meter, now int64) {
+	m.home.mu.Lock()
+	h.Borrow(m, now)
+	h.borrowed = false
+}
 
-// Held reports whether h is a hold at all, and not the zero value.
-func (h Hold) Held() bool { return h.cell != nil }
+// LockUnder takes a hold on a meter that is only ever used under a hold on parent's.
+// If that one shuts out all others, this one needs no lock.
+func (h *Hold) LockUnder(parent *Hold, m *Meter, now int64, seat *Seat) {
+	if parent.cell.share == nil {
+		h.Borrow(m, now)
+	} else {
+		h.Lock(m, now, seat)
+	}
+}
+
+// Borrow takes an exact hold on a meter that nobody else can reach.
+func (h *Hold) Borrow(m *Meter, now int64) {
+	h.meter, h.cell, h.borrowed = m, &m.home, true
+	if now >= m.home.until {
+		m.settleLocked(now)
+	}
+}
 
 // Unlock ends the hold.
-func (h Hold) Unlock() {
+func (h *Hold) Unlock() {
+	if h.borrowed {
+		return
+	}
 	if h.cell.crowdedAt != 0 {
 		h.meter.maybeSpreadLocked()
 	}
@@ -31,146 +72,137 @@ func (h Hold) Unlock() {
 }
 
 // Retired reports whether the meter was dropped before the hold was taken.
-func (h Hold) Retired() bool { return h.meter.retired }
+func (h *Hold) Retired() bool { return h.meter.retired }
 
-// Rate compares the passes of this half second and the last, plus n, with limit.
-func (h Hold) Rate(n, limit int64) Answer {
-	return h.cell.passes.compare(h.cell.delta.Passed+n, limit)
-}
-
-// InFlight compares the calls in flight, plus n, with limit.
-func (h Hold) InFlight(n, limit int64) Answer {
-	return h.cell.flight.compare(h.cell.delta.InFlight+n, limit)
-}
-
-func (b *bound) compare(own, limit int64) Answer {
-	b.tightest = min(b.tightest, limit)
-	switch {
-	case b.ceiling+own <= limit:
-		return Fits
-	case b.floor+own > limit:
-		return Over
-	default:
-		return Unsure
-	}
-}
-
-// CanPass reports whether the hold may count a call of weight n. An exact hold
-// always may.
-func (h Hold) CanPass(n int64) bool {
+// Rate returns the passes in the window, for a caller that will compare them plus n with
+// limit. If the meter is spread the figure may be too low, but it is sure
+// if the true one would compare the same way.
+func (h *Hold) Rate(n, limit int64) (passed int64, sure bool) {
 	c := h.cell
-	return c.delta.Passed+n <= c.passes.share && c.delta.InFlight < c.flight.share
+	c.rateLimit = min(c.rateLimit, limit)
+	passed = c.base + c.Passed
+	return passed, c.share == nil || passed+n > limit || passed+c.share.othersPasses+n <= limit
+}
+
+// InFlight is like [Hold.Rate] for the calls in flight. A spread meter gives its
+// figure at the time of spreading, plus the cell's own change.
+func (h *Hold) InFlight(n, limit int64) (inFlight int64, sure bool) {
+	c := h.cell
+	c.flightLimit = min(c.flightLimit, limit)
+	if c.share == nil {
+		return c.InFlight, true
+	}
+	return max(0, h.meter.home.InFlight+c.InFlight), c.share.othersInFlight+c.InFlight+n <= limit
+}
+
+// FreeAt returns when n of the window's passes will have left it.
+func (h *Hold) FreeAt(n int64) int64 {
+	m := h.meter
+	if m.marks[0]-m.marks[1] >= n {
+		return m.end
+	}
+	return m.end + BucketSpan
+}
+
+// PrevSecond returns the passes of the last whole second.
+func (h *Hold) PrevSecond() int64 {
+	m := h.meter
+	if m.end%(2*BucketSpan) == 0 {
+		return m.marks[1] - m.marks[3]
+	}
+	return m.marks[0] - m.marks[2]
+}
+
+// Passed returns at least a part of the passes in the window, and all if the hold is exact.
+func (h *Hold) Passed() int64 { return h.cell.base + h.cell.Passed }
+
+// CanPass reports whether the hold may count a call of weight n. An exact hold always may.
+func (h *Hold) CanPass(n int64) bool {
+	c := h.cell
+	return c.share == nil || c.Passed+n <= c.share.passes && c.InFlight < c.share.inFlight
 }
 
 // Pass counts an admitted call.
-func (h Hold) Pass(now, n int64) {
-	c := h.cell
-	c.delta.Passed += n
-	c.delta.InFlight++
-	c.lastPass = now
-	if len(h.meter.windows) > 0 {
-		h.meter.passWindowsLocked(now, n)
-	}
+func (h *Hold) Pass(n int64) {
+	h.cell.Passed += n
+	h.cell.InFlight++
 }
 
-// Block counts a refused call.
-func (h Hold) Block(cause int, n int64) { h.cell.delta.Blocked[cause] += n }
+// Join notes that an admitted call was first of all to another resource.
+func (h *Hold) Join(n int64) { h.cell.Joined += n }
 
-// OwnPasses returns the passes that the hold's cell has counted lately.
-func (h Hold) OwnPasses() int64 { return h.cell.delta.Passed }
+// Refuse counts a refused call.
+func (h *Hold) Refuse(cause uint8, n int64, joined bool) {
+	refusals := h.cell.refused()
+	refusals.ByCause[cause] += n
+	if joined {
+		refusals.Joined += n
+	}
+}
 
 // An Exit is the end of an admitted call.
 type Exit struct {
-	N         int64
+	N, Failed int64 // its weight, and again if it failed
 	Elapsed   int64
 	StandsFor int64 // how many calls Elapsed represents; 0 if the call was not timed
-	Failed    bool
 }
 
 // Exit counts the end of a call.
-func (h Hold) Exit(e Exit) {
+func (h *Hold) Exit(e *Exit) {
 	c := h.cell
-	c.delta.InFlight--
-	c.delta.Completed += e.N
-	if e.Failed {
-		c.delta.Failed += e.N
-	}
+	c.InFlight--
+	c.Completed += e.N
+	c.Failed += e.Failed
 	if e.StandsFor > 0 {
-		c.delta.Timed += e.StandsFor
-		c.delta.Elapsed += e.Elapsed * e.StandsFor
+		c.Timed += e.StandsFor
+		c.Elapsed += e.Elapsed * e.StandsFor
 		c.fastest = min(c.fastest, e.Elapsed)
 	}
 }
 
-// PrevSecond returns the passes of the last whole second.
-func (h Hold) PrevSecond() int64 {
-	ring := &h.meter.ring
-	age := 1
-	if ring.End()%int64(time.Second) == 0 {
-		age = 2
-	}
-	return ring.Back(age).passed + ring.Back(age+1).passed
-}
-
-// AverageTime returns the mean response time in the window, or 0. While the
-// meter is spread it may miss other cores' exits of the last millisecond.
-func (h Hold) AverageTime() (nanoseconds float64, ok bool) {
-	m := h.meter
-	if h.cell == &m.home {
-		m.demand.latency = true
-	} else if !m.demand.latency {
-		return 0, false
-	}
-	this, last := m.ring.Back(0), m.ring.Back(1)
-	completed := this.completed + last.completed + h.cell.delta.Completed
-	if completed == 0 {
-		return 0, true
-	}
-	return float64(this.elapsed+last.elapsed+h.cell.delta.Elapsed) / float64(completed), true
-}
-
-// Exact returns the readings that only a gathered meter has, and keeps the
-// meter gathered for the rest of its bucket. It fails if the meter is spread.
-func (h Hold) Exact() (Exact, bool) {
-	if h.cell != &h.meter.home {
-		return Exact{}, false
-	}
-	h.meter.demand.exact = true
-	return Exact{h.meter}, true
-}
+// Exact returns the readings that only a gathered meter has. It fails if the meter is spread.
+func (h *Hold) Exact() (Exact, bool) { return Exact{h.meter}, h.cell.share == nil }
 
 // Exact is a hold that shuts out all others.
 type Exact struct{ meter *Meter }
 
-// LastPass returns when a call last passed.
-func (e Exact) LastPass() int64 { return max(e.meter.lastPass, e.meter.home.lastPass) }
-
-// Backlogged reports whether more calls are in flight than the best rate and
-// the shortest response time of the window account for.
-func (e Exact) Backlogged() bool {
-	const slowestMillis = 5000
-	m := e.meter
-	m.settleLocked(0)
-	peak, fastest := int64(1), int64(slowestMillis)
-	for age := range 2 {
-		if b := m.ring.Back(age); b.fastest > 0 {
-			peak = max(peak, b.completed)
-			fastest = min(fastest, max(1, b.fastest/int64(time.Millisecond)))
-		}
+// Totals returns the meter's counts.
+func (e Exact) Totals() (counts Counts, refusals Refusals) {
+	if e.meter.home.refusals != nil {
+		refusals = *e.meter.home.refusals
 	}
-	return m.totals.InFlight > 1 && m.totals.InFlight*1000 > 2*peak*fastest
+	return e.meter.home.Counts, refusals
+}
+
+// Buckets returns the start of the window, and the passes in each of its halves.
+func (e Exact) Buckets() (start, older, newer int64) {
+	m := e.meter
+	return m.end - 2*BucketSpan, m.marks[0] - m.marks[1], m.home.Passed - m.marks[0]
+}
+
+// Usage is how much a meter is used.
+type Usage struct {
+	InFlight, Calls int64
+	Passed, Limit   int64 // in the window; the limit is the tightest that they were compared with
+}
+
+// Usage returns how much the meter is used.
+func (e Exact) Usage() Usage {
+	m := e.meter
+	return Usage{m.home.InFlight, m.home.calls(), m.home.base + m.home.Passed, min(m.home.rateLimit, m.lastLimit)}
+}
+
+// Retire marks the meter as no longer in use, unless calls are in flight.
+func (e Exact) Retire() bool {
+	e.meter.retired = e.meter.home.InFlight == 0
+	return e.meter.retired
 }
 
 // Clone returns a new meter with the same counts.
 func (e Exact) Clone() *Meter {
 	m := e.meter
-	m.settleLocked(0)
-	clone := &Meter{ring: m.ring.Clone(), totals: m.totals, lastPass: m.lastPass, demand: m.demand}
-	clone.home.close()
-	for _, w := range m.windows {
-		copied := *w
-		copied.ring = w.ring.Clone()
-		clone.windows = append(clone.windows, &copied)
-	}
+	clone := &Meter{end: m.end, marks: m.marks}
+	clone.Init()
+	clone.home.absorb(&m.home)
 	return clone
 }

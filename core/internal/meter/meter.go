@@ -5,10 +5,11 @@
 // every reading is exact. When callers collide on that lock and there is room
 // to spare, it spreads: each core gets a cell of its own with a share of the
 // room, and knows the total only between a floor and a ceiling. A question that
-// those bounds cannot settle is answered with [Unsure]; the caller then asks
-// again under [Meter.LockExact], which gathers the meter.
+// those bounds cannot settle gets no sure answer; the caller then asks again
+// under [Hold.LockExact], which gathers the meter.
 //
-// Times are nanoseconds since the Unix epoch.
+// A meter's window is the current half second and the one before it. Times are
+// nanoseconds since the Unix epoch.
 package meter
 
 import (
@@ -16,197 +17,128 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/sluice/sluice/core/internal/window"
 )
 
-const (
-	bucketSpan = int64(500 * time.Millisecond)
-	ringSize   = 4 // reaches back to the start of the previous whole second
+// BucketSpan is the length of each of the two halves of a meter's window.
+const BucketSpan = int64(500 * time.Millisecond)
 
-	closed    = math.MinInt64     // the until of a cell that takes no counts
-	unlimited = math.MaxInt64 / 4 // leaves room to add without overflow
-)
+// Unlimited is a limit that is never reached, yet can be added to without overflow.
+const Unlimited = math.MaxInt64 / 4
 
-// Causes is the number of causes by which refusals are told apart.
-const Causes = 7
+// Causes is the most causes by which refusals can be told apart.
+const Causes = 11
 
-// Totals are a meter's counts since it was made.
-type Totals struct {
+const closed = math.MinInt64 // the until of a cell that takes no counts
+
+// Counts are the admitted calls of a meter since it was made.
+type Counts struct {
 	Passed, Completed, Failed int64 // by weight
 	InFlight                  int64
 	Timed, Elapsed            int64 // exits and the sum of their times, both scaled up if sampled
-	Blocked                   [Causes]int64
+	Joined                    int64 // of Passed, the calls that were first of all to another resource
 }
 
-func (t *Totals) add(d *Totals) {
-	t.Passed += d.Passed
-	t.Completed += d.Completed
-	t.Failed += d.Failed
-	t.InFlight += d.InFlight
-	t.Timed += d.Timed
-	t.Elapsed += d.Elapsed
-	for cause, n := range d.Blocked {
-		t.Blocked[cause] += n
-	}
-}
-
-type bucket struct {
-	passed, completed, elapsed int64
-	fastest                    int64 // 0 if no exit was timed
+// Refusals are the refused calls of a meter, by weight.
+type Refusals struct {
+	ByCause [Causes]int64
+	Joined  int64
 }
 
 // A Meter counts calls. Make one with [Meter.Init], and do not copy it.
 type Meter struct {
-	spread atomic.Pointer[[]paddedCell] // nil while gathered
+	spread atomic.Pointer[[]sharedCell] // nil while gathered
 	home   cell
 
 	// These change only while the meter is gathered and home is locked, so any
 	// hold may read them.
-	ring     window.Ring[bucket]
-	totals   Totals
-	lastPass int64
-	windows  []*Window
-	retired  bool
+	end     int64    // of the current bucket
+	marks   [4]int64 // Counts.Passed at the start of the current bucket and the three before
+	retired bool
 
-	// Guarded by home.mu.
-	demand demand
-	cells  *[]paddedCell // kept from the last spread
+	needsExact bool  // someone has needed an exact reading in this bucket
+	lastLimit  int64 // the tightest rate limit of the bucket before
+	timing     *timing
+	cells      *[]sharedCell // kept from the last spread
 }
 
-// A cell holds what was counted in it since the meter was last settled.
+// A cell is a lock and the counts that it guards. The home cell has the meter's
+// totals, and any other has what was counted in it since the meter spread.
 type cell struct {
-	mu    sync.Mutex
-	until int64 // when it must be settled again
+	mu        sync.Mutex
+	until     int64  // when the meter must be settled again
+	share     *share // nil at home
+	base      int64  // added to Counts.Passed, it gives the passes in the window
+	crowdedAt int64  // when a caller last had to wait for home; else 0
+	// The tightest limits that the cell was compared with in this bucket.
+	rateLimit, flightLimit int64
 
-	passes, flight bound
-	free           *slot
-	crowdedAt      int64 // when a caller last had to wait for home; else 0
-	lastPass       int64
-	fastest        int64
-	delta          Totals
-}
-
-// A bound is what a cell knows of one count outside itself.
-type bound struct {
-	floor, ceiling int64
-	share          int64 // how much the cell may add
-	tightest       int64 // the lowest limit that it was compared with
+	Counts
+	fastest  int64
+	refusals *Refusals // nil until there is one
 }
 
 // Init prepares an empty meter.
 func (m *Meter) Init() {
-	m.ring = window.New[bucket](ringSize, bucketSpan)
-	m.lastPass = -unlimited
-	m.home.close()
+	m.home.until = closed
+	m.home.startBucket()
 }
 
-// Lock returns a hold on the meter. The caller must unlock it soon, and must
-// take the holds of several meters in a fixed order.
-func (m *Meter) Lock(now int64) Hold {
-	for {
-		if cells := m.spread.Load(); cells != nil {
-			c := lockOwnCell(*cells)
-			if now < c.until {
-				return Hold{m, c}
-			}
-			c.mu.Unlock()
-			return m.LockExact(now)
-		}
-		if !m.home.mu.TryLock() {
-			m.home.mu.Lock()
-			m.home.crowdedAt = now
-		}
-		if now < m.home.until {
-			return Hold{m, &m.home}
-		}
-		if m.spread.Load() == nil {
-			m.settleLocked(now)
-			return Hold{m, &m.home}
-		}
-		m.home.mu.Unlock() // it spread while we waited
-	}
-}
+func (c *cell) startBucket() { c.rateLimit, c.flightLimit, c.fastest = Unlimited, Unlimited, Unlimited }
 
-// LockExact is like [Meter.Lock], but the hold is never unsure and shuts out
-// all others.
-func (m *Meter) LockExact(now int64) Hold {
-	m.home.mu.Lock()
-	if now >= m.home.until {
-		m.settleLocked(now)
-	}
-	return Hold{m, &m.home}
-}
-
-// settleLocked gathers the meter, books what its cells counted, and opens home
-// for the bucket of now.
+// settleLocked gathers the meter, and moves it on to the bucket of now.
 func (m *Meter) settleLocked(now int64) {
-	if cells := m.spread.Swap(nil); cells != nil {
-		for i := range *cells {
-			c := &(*cells)[i].cell
-			c.mu.Lock()
-			c.until = closed
-			c.mu.Unlock()
+	if m.spread.Load() != nil {
+		m.gatherLocked()
+	}
+	if now >= m.end {
+		end := now - now%BucketSpan + BucketSpan
+		m.lastLimit, m.needsExact = m.home.rateLimit, false
+		for range min((end-m.end)/BucketSpan, int64(len(m.marks))) {
+			m.marks = [...]int64{m.home.Passed, m.marks[0], m.marks[1], m.marks[2]}
+			if m.timing != nil {
+				m.timing.advance(&m.home)
+			}
+			m.home.startBucket()
 		}
-		for i := range *cells {
-			m.bookLocked(&(*cells)[i].cell)
+		m.end = end
+	}
+	m.home.until, m.home.base = m.end, -m.marks[1]
+}
+
+// absorb adds what another cell has counted.
+func (c *cell) absorb(other *cell) {
+	c.Passed += other.Passed
+	c.Completed += other.Completed
+	c.Failed += other.Failed
+	c.InFlight += other.InFlight
+	c.Timed += other.Timed
+	c.Elapsed += other.Elapsed
+	c.Joined += other.Joined
+	c.fastest = min(c.fastest, other.fastest)
+	c.rateLimit, c.flightLimit = min(c.rateLimit, other.rateLimit), min(c.flightLimit, other.flightLimit)
+	if other.refusals != nil {
+		own := c.refused()
+		for cause, n := range other.refusals.ByCause {
+			own.ByCause[cause] += n
+		}
+		own.Joined += other.refusals.Joined
+	}
+}
+
+func (c *cell) refused() *Refusals {
+	if c.refusals == nil {
+		c.refusals = new(Refusals)
+	}
+	return c.refusals
+}
+
+// calls returns the weight of all the calls that the cell has counted.
+func (c *cell) calls() int64 {
+	n := c.Passed
+	if c.refusals != nil {
+		for _, refused := range c.refusals.ByCause {
+			n += refused
 		}
 	}
-	m.bookLocked(&m.home)
-
-	if now >= m.ring.End() {
-		m.ring.Advance(now)
-		m.demand = demand{passes: unlimited, flight: unlimited}
-		m.dropUnreadWindowsLocked(now)
-	}
-	m.home.until = m.ring.End()
-	m.home.passes = exactly(m.ring.Back(0).passed + m.ring.Back(1).passed)
-	m.home.flight = exactly(m.totals.InFlight)
-}
-
-func exactly(n int64) bound {
-	return bound{floor: n, ceiling: n, share: unlimited, tightest: unlimited}
-}
-
-// bookLocked moves the counts of a cell that nobody else can use into the meter.
-func (m *Meter) bookLocked(c *cell) {
-	b := m.ring.Back(0)
-	if c.delta.Timed > 0 && (b.fastest == 0 || c.fastest < b.fastest) {
-		b.fastest = max(1, c.fastest)
-	}
-	b.passed += c.delta.Passed
-	b.completed += c.delta.Completed
-	b.elapsed += c.delta.Elapsed
-	m.totals.add(&c.delta)
-	m.lastPass = max(m.lastPass, c.lastPass)
-	m.demand.note(c)
-	c.clear()
-}
-
-func (c *cell) close() {
-	c.until = closed
-	c.clear()
-}
-
-func (c *cell) clear() {
-	c.delta = Totals{}
-	c.fastest, c.lastPass = unlimited, -unlimited
-	c.passes.tightest, c.flight.tightest = unlimited, unlimited
-}
-
-// Totals returns the meter's counts.
-func (m *Meter) Totals() Totals {
-	h := m.LockExact(0)
-	defer h.Unlock()
-	totals := m.totals
-	totals.add(&m.home.delta)
-	return totals
-}
-
-// Retire marks the meter as no longer in use, unless calls are in flight.
-func (m *Meter) Retire() bool {
-	h := m.LockExact(0)
-	defer h.Unlock()
-	m.retired = m.totals.InFlight+m.home.delta.InFlight == 0
-	return m.retired
+	return n
 }

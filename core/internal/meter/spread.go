@@ -4,102 +4,98 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"runtime"
-	"sync"
 	"time"
 )
 
 const (
 	maxCells = 64
 	minShare = 4 // smaller shares would run out before they paid for the spread
-	// A meter that has seen fewer calls in its bucket is not worth the memory.
+	// A meter that has seen fewer calls is not worth the memory.
 	minCallsToSpread = 128
 	// How old a spread meter's response times may get while someone reads them.
-	latencyStaleness = int64(time.Millisecond)
+	timingStaleness = int64(time.Millisecond)
 )
 
-// paddedCell keeps neighbours off each other's cache lines.
-type paddedCell struct {
+// A share is one cell's part of the room under a spread meter's tightest limits.
+type share struct {
+	passes, inFlight int64 // how much the cell may add
+	othersPasses     int64 // the most that all other cells may add
+	othersInFlight   int64 // the most calls in flight that are not counted in this cell
+}
+
+type sharedCell struct {
 	cell
-	_ [64]byte
+	own share
+	_   [64]byte // keeps neighbours off each other's cache lines
 }
 
-// demand is what has been asked of a meter during its current bucket.
-type demand struct {
-	calls          int64
-	passes, flight int64 // the tightest limits
-	exact          bool  // a reading that only a gathered meter can give
-	latency        bool
-}
+// A Seat picks the cell that a caller uses in every spread meter. Callers on one
+// core should reuse one seat.
+type Seat uint32
 
-func (d *demand) note(c *cell) {
-	d.calls += c.calls()
-	d.passes = min(d.passes, c.passes.tightest)
-	d.flight = min(d.flight, c.flight.tightest)
-}
-
-func (c *cell) calls() int64 {
-	n := c.delta.Passed
-	for _, blocked := range c.delta.Blocked {
-		n += blocked
+// lock locks the seat's cell, and changes seats if another caller is in it.
+func (s *Seat) lock(cells []sharedCell) *cell {
+	mask := Seat(len(cells) - 1)
+	c := &cells[*s&mask].cell
+	if !c.mu.TryLock() {
+		*s = Seat(rand.Uint32())
+		c = &cells[*s&mask].cell
+		c.mu.Lock()
 	}
-	return n
+	return c
 }
 
 // maybeSpreadLocked spreads a crowded meter if its limits leave plenty of room,
 // or no room at all: either way cells can give verdicts on their own.
 func (m *Meter) maybeSpreadLocked() {
-	now := m.home.crowdedAt
-	m.home.crowdedAt = 0
-	if m.demand.exact || m.retired || len(m.windows) > 0 || m.demand.calls+m.home.calls() < minCallsToSpread {
+	home := &m.home
+	now := home.crowdedAt
+	home.crowdedAt = 0
+	if m.needsExact || m.retired || home.calls() < minCallsToSpread {
 		return
 	}
-	m.settleLocked(0)
-
 	n := int64(min(maxCells, 2<<bits.Len(uint(runtime.GOMAXPROCS(0)-1))))
 	if m.cells != nil {
 		n = int64(len(*m.cells))
 	}
-	passed, inFlight := m.home.passes.floor, m.home.flight.floor
-	passShare := max(0, m.demand.passes-passed) / n
-	flightShare := (m.demand.flight - inFlight) / n
-	if passed < m.demand.passes && passShare < minShare || flightShare < minShare {
+	passed := home.base + home.Passed
+	each := share{passes: max(0, home.rateLimit-passed) / n, inFlight: (home.flightLimit - home.InFlight) / n}
+	if passed < home.rateLimit && each.passes < minShare || each.inFlight < minShare {
 		return
 	}
+	each.othersPasses, each.othersInFlight = (n-1)*each.passes, home.InFlight+(n-1)*each.inFlight
 
-	until := m.home.until
-	if m.demand.latency {
-		until = min(until, now+latencyStaleness)
+	until := home.until
+	if m.timing != nil && m.timing.read {
+		until = min(until, now+timingStaleness)
 	}
 	if m.cells == nil {
-		m.cells = new(make([]paddedCell, n))
+		m.cells = new(make([]sharedCell, n))
 	}
 	for i := range *m.cells {
-		c := &(*m.cells)[i].cell
+		c := &(*m.cells)[i]
 		c.mu.Lock()
-		c.until = until
-		c.passes = bound{floor: passed, ceiling: passed + (n-1)*passShare, share: passShare}
-		c.flight = bound{floor: -unlimited, ceiling: inFlight + (n-1)*flightShare, share: flightShare}
-		c.clear()
+		c.until, c.base, c.own, c.share, c.Counts = until, passed, each, &c.own, Counts{}
+		c.startBucket()
+		if c.refusals != nil {
+			*c.refusals = Refusals{}
+		}
 		c.mu.Unlock()
 	}
-	m.home.until = closed
+	home.until = closed
 	m.spread.Store(m.cells)
 }
 
-// seats remembers which cell each core uses: a pool hands back what the same
-// core last put in.
-var seats = sync.Pool{New: func() any { return new(rand.Uint()) }}
-
-// lockOwnCell locks this core's cell, and changes seats if it meets another.
-func lockOwnCell(cells []paddedCell) *cell {
-	seat, _ := seats.Get().(*uint)
-	mask := uint(len(cells) - 1)
-	c := &cells[*seat&mask].cell
-	if !c.mu.TryLock() {
-		*seat = rand.Uint()
-		c = &cells[*seat&mask].cell
+// gatherLocked closes the cells of a spread meter, and takes their counts home.
+func (m *Meter) gatherLocked() {
+	cells := *m.spread.Swap(nil)
+	for i := range cells {
+		c := &cells[i].cell
 		c.mu.Lock()
+		c.until = closed
+		c.mu.Unlock()
 	}
-	seats.Put(seat)
-	return c
+	for i := range cells {
+		m.home.absorb(&cells[i].cell)
+	}
 }

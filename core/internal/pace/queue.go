@@ -1,75 +1,131 @@
-// Package pace spaces calls evenly and warms limits up, with the arithmetic of
-// Sentinel for Java. Times are nanoseconds since the Unix epoch.
 package pace
 
-import (
-	"math"
-	"sync/atomic"
-	"time"
-)
+import "container/list"
 
-const (
-	millisecond = float64(time.Millisecond)
-	century     = float64(100 * 365 * 24 * time.Hour)
-)
+// Levels is the number of priorities in a queue. Level 0 goes first.
+const Levels = 4
 
-// Forever is the patience of a caller without a deadline.
-const Forever = math.MaxInt64
+// A Queue lets calls go one after another, each a cost after the one before. A waiter
+// that leaves gives its place to those behind it. The zero value is an empty queue.
+// It is not safe for concurrent use.
+//
+// Each waiter sleeps until the time that it was given when it joined. Only the first
+// in line is woken when that time moves, so joining and leaving take constant time.
+type Queue struct {
+	Last int64 // when the last call went; 0 if none has
+	line *line // nil while nobody waits
+}
 
-// Next returns when a call that costs cost may go, after one that went at last.
-// A last of 0 means that none has.
-func Next(last, now, cost int64) int64 {
-	if last == 0 {
+type line struct {
+	waiters [Levels]list.List
+	backlog [Levels]int64 // the sum of their costs
+}
+
+// A Waiter is a call's place in a queue.
+type Waiter struct {
+	Cost  int64
+	Level int
+	Due   int64  // when it should look at the queue again; once served, when its turn came
+	Wake  func() // cuts its sleep short, without blocking
+
+	place    *list.Element // nil once it is out of line
+	previous int64         // Queue.Last before its turn
+}
+
+// Served reports whether the waiter's turn has come.
+func (w *Waiter) Served() bool { return w.place == nil }
+
+// Waiting reports whether any call is in line.
+func (q *Queue) Waiting() bool { return q.line != nil }
+
+// Due returns when a call would go if it joined now.
+func (q *Queue) Due(now, cost int64, level int) int64 {
+	if q.Last == 0 {
 		return now
 	}
-	return max(now, last+cost)
+	due := q.Last + cost
+	if q.line != nil {
+		for _, backlog := range q.line.backlog[:level+1] {
+			due += backlog
+		}
+	}
+	return max(now, due)
 }
 
-// A Queue lets calls go one after another. The zero value is an empty queue,
-// safe for concurrent use.
-type Queue struct{ last atomic.Int64 }
+// Join puts w in line, and serves it at once if its turn is now.
+func (q *Queue) Join(w *Waiter, now int64) {
+	w.Due = q.Due(now, w.Cost, w.Level)
+	if q.line == nil {
+		q.line = new(line)
+	}
+	w.place = q.line.waiters[w.Level].PushBack(w)
+	q.line.backlog[w.Level] += w.Cost
+	if q.first() == w {
+		q.restart(now)
+	}
+}
 
-// Join takes a place and returns the wait for it, unless that is over maxWait.
-// If it is over only the caller's patience, it is returned with no place taken.
-func (q *Queue) Join(now, cost, maxWait, patience int64) (wait int64, ok bool) {
-	for {
-		last := q.last.Load()
-		due := Next(last, now, cost)
-		if due-now > maxWait {
-			return 0, false
-		}
-		if due-now > patience {
-			return due - now, false
-		}
-		if q.last.CompareAndSwap(last, due) {
-			return due - now, true
+// Leave takes w out of line. If it was served, and no call has gone since, the
+// queue forgets that it went.
+func (q *Queue) Leave(w *Waiter, now int64) {
+	if !w.Served() {
+		q.Serve(now)
+	}
+	if !w.Served() {
+		q.remove(w)
+	} else if q.Last == w.Due {
+		q.Last = w.previous
+	}
+	q.restart(now)
+}
+
+// restart serves a new first waiter. It earns no credit for the time before now.
+func (q *Queue) restart(now int64) {
+	if first := q.first(); first != nil {
+		previous := q.Last
+		q.Last = max(q.Last, now-first.Cost)
+		if q.Serve(now); first.Served() {
+			first.previous = previous
 		}
 	}
 }
 
-// Spacing returns the time that n calls take up at count calls a period.
-func Spacing(n int64, count float64, period time.Duration) int64 {
-	return nanoseconds(float64(period) * float64(n) / count)
-}
-
-// SteadyCost is [Spacing] as a plain queue has it: in whole milliseconds where
-// the count divides the period's.
-func SteadyCost(n int64, count float64, period time.Duration) int64 {
-	millis := period.Milliseconds()
-	if whole := int64(round(count)); count <= float64(millis) && whole > 0 && millis%whole == 0 {
-		return Rounded(float64(millis) * float64(n) / count)
+// Serve lets every waiter go whose turn has come by now, and tells the next one
+// when its own will.
+func (q *Queue) Serve(now int64) {
+	for w := q.first(); w != nil; w = q.first() {
+		due := q.Last + w.Cost
+		if due < w.Due && w.Wake != nil {
+			w.Wake()
+		}
+		if w.Due = due; due > now {
+			return
+		}
+		q.remove(w)
+		w.previous, q.Last = q.Last, due
 	}
-	return Spacing(n, count, period)
 }
 
-// Rounded returns a cost given in milliseconds, made whole unless it is below one.
-func Rounded(millis float64) int64 {
-	if millis >= 1 {
-		millis = round(millis)
+func (q *Queue) first() *Waiter {
+	if q.line == nil {
+		return nil
 	}
-	return nanoseconds(millis * millisecond)
+	level := 0
+	for q.line.waiters[level].Len() == 0 {
+		level++
+	}
+	w, _ := q.line.waiters[level].Front().Value.(*Waiter)
+	return w
 }
 
-func nanoseconds(ns float64) int64 { return int64(min(round(ns), century)) }
-
-func round(x float64) float64 { return math.Floor(float64(x) + 0.5) }
+func (q *Queue) remove(w *Waiter) {
+	q.line.waiters[w.Level].Remove(w.place)
+	q.line.backlog[w.Level] -= w.Cost
+	w.place = nil
+	for level := range Levels {
+		if q.line.waiters[level].Len() > 0 {
+			return
+		}
+	}
+	q.line = nil
+}

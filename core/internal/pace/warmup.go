@@ -32,6 +32,19 @@ func NewWarmUp(count float64, period time.Duration, coldFactor int) *WarmUp {
 	return w
 }
 
+// TakeOver makes w as warm as old, which may have another count or period. It
+// must be called before w is used.
+func (w *WarmUp) TakeOver(old *WarmUp) {
+	old.mu.Lock()
+	defer old.mu.Unlock()
+	if old.tokens >= old.warn && old.full > old.warn {
+		w.tokens = w.warn + math.Floor((old.tokens-old.warn)*(w.full-w.warn)/(old.full-old.warn))
+	} else if old.warn > 0 {
+		w.tokens = math.Floor(old.tokens * w.warn / old.warn)
+	}
+	w.publishLocked(old.second.Load())
+}
+
 // Rate returns the calls a second allowed at now, given the passes of the
 // previous whole second.
 func (w *WarmUp) Rate(now, prevSecond int64) float64 {
@@ -53,7 +66,10 @@ func (w *WarmUp) fill(second int64, passed float64) {
 		w.tokens = math.Floor(w.tokens + float64(idle*1000)*w.count/1000)
 	}
 	w.tokens = max(0, min(w.tokens, w.full)-passed)
+	w.publishLocked(second)
+}
 
+func (w *WarmUp) publishLocked(second int64) {
 	rate := w.count
 	if w.tokens >= w.warn && w.full > w.warn {
 		// The conversion forbids a fused multiply-add, which rounds differently.

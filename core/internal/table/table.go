@@ -1,147 +1,133 @@
-// Package table is a concurrent map whose memory stays bounded under a flood of
-// new keys. Unlike a general cache, it never drops an entry that is in use or
-// that a rule names, and entries without rules cannot push out those with.
+// Package table keeps state for an unbounded set of keys in bounded memory.
+// Unlike a cache, it does not drop what was used least recently, but what matters
+// least: a flood of new keys pushes out its own kind, and not a spent limit.
+//
+// Keys are seeded 64-bit hashes, so a table retains none of a user's data.
 package table
 
 import (
 	"iter"
+	"math/bits"
 	"sync"
 	"sync/atomic"
-
-	"github.com/puzpuzpuz/xsync/v4"
 )
 
-// Rank is how much an entry matters under the rules in force.
-type Rank uint8
+const manyShards = 16
 
-// The ranks. Each has a queue of its own.
-const (
-	Spare    Rank = iota // no rule reads it
-	Governed             // a rule reads it without naming it
-	Named                // never dropped
-)
-
-// The room in the queues, in entries. An entry counts as one more for each
-// bulkPerEntry of its bulk, such as the bytes of its key.
-const (
-	SpareRoom    = 8192
-	GovernedRoom = 12288
-
-	bulkPerEntry = 256
-	// How many entries one insertion may pass over, so that none stalls. A queue
-	// whose entries are all in use thus overshoots by a sixteenth at most.
-	patience = 64
-)
-
-// A Value is what a table holds. It embeds a [Mark].
-type Value interface {
-	Rank() Rank
-	// Retire readies the value to be dropped, or reports that it is in use.
-	Retire() bool
-	Age() (used bool)
+// A Table maps keys to states of type S. Each of its shards has its own lock.
+type Table[S any] struct {
+	size   int
+	shards atomic.Pointer[[]Shard[S]] // made on first use
 }
 
-// A Mark counts a value's recent uses, up to a few, so that a busy value outlives
-// those of a flood.
-type Mark struct{ uses atomic.Uint32 }
-
-const mostUses = 15
-
-// Touch counts a use. A race may lose one, which does no harm.
-func (m *Mark) Touch() {
-	if uses := m.uses.Load(); uses < mostUses {
-		m.uses.Store(uses + 1)
+// New returns an empty table. If it will only ever have one key, it needs only one shard.
+func New[S any](manyKeys bool) *Table[S] {
+	if manyKeys {
+		return &Table[S]{size: manyShards}
 	}
+	return &Table[S]{size: 1}
 }
 
-// Age halves the count, and reports whether there was any.
-func (m *Mark) Age() (used bool) {
-	return m.uses.Swap(m.uses.Load()/2) > 0
-}
-
-// A Table is safe for concurrent use. Finding an entry takes no lock.
-type Table[K comparable, V Value] struct {
-	entries *xsync.Map[K, V]
-
-	mu     sync.Mutex
-	queues [Named + 1]queue[K, V]
-}
-
-// New returns an empty table.
-func New[K comparable, V Value]() *Table[K, V] {
-	return &Table[K, V]{entries: xsync.NewMap[K, V]()}
-}
-
-// Find returns the value of key.
-func (t *Table[K, V]) Find(key K) (V, bool) { return t.entries.Load(key) }
-
-// All yields the values, in no particular order.
-func (t *Table[K, V]) All() iter.Seq[V] {
-	return func(yield func(V) bool) {
-		t.entries.Range(func(_ K, value V) bool { return yield(value) })
+// Shard returns the shard that a key belongs to.
+func (t *Table[S]) Shard(key uint64) *Shard[S] {
+	shards := t.shards.Load()
+	if shards == nil {
+		shards = t.makeShards()
 	}
+	return &(*shards)[key&uint64(len(*shards)-1)]
 }
 
-// Add stores value unless key already has one, and returns the one that stays.
-// It may call other values' methods.
-func (t *Table[K, V]) Add(key K, bulk int, value V) V {
-	if earlier, found := t.entries.LoadOrStore(key, value); found {
-		return earlier
-	}
-	rank := value.Rank()
-
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	// One look at a named entry for each insertion finds those no longer named.
-	if t.queues[Named].weight > 0 {
-		named := t.queues[Named].pop()
-		t.queues[named.value.Rank()].push(named)
-	}
-	t.trimLocked(Spare, SpareRoom)
-	t.trimLocked(Governed, GovernedRoom)
-	t.queues[rank].push(&entry[K, V]{key: key, value: value, weight: 1 + bulk/bulkPerEntry})
-	return value
+func (t *Table[S]) makeShards() *[]Shard[S] {
+	t.shards.CompareAndSwap(nil, new(make([]Shard[S], t.size)))
+	return t.shards.Load()
 }
 
-// trimLocked drops the oldest idle entries of a queue that is over its room.
-func (t *Table[K, V]) trimLocked(rank Rank, room int) {
-	q := &t.queues[rank]
-	for passed := 0; q.weight > room && passed < patience; {
-		e := q.pop()
-		if now := e.value.Rank(); now != rank || e.value.Age() || !e.value.Retire() {
-			t.queues[now].push(e)
-			passed++
-			continue
+// All yields a copy of each state, with no lock held.
+func (t *Table[S]) All() iter.Seq[S] {
+	return func(yield func(S) bool) {
+		if t.shards.Load() == nil {
+			return
 		}
-		t.entries.Delete(e.key)
+		for i := range t.size {
+			shard := t.Shard(uint64(i))
+			shard.Mutex.Lock()
+			entries := append([]entry[S](nil), shard.entries...)
+			shard.Mutex.Unlock()
+			for _, e := range entries {
+				if !yield(e.state) {
+					return
+				}
+			}
+		}
 	}
 }
 
-type entry[K comparable, V Value] struct {
-	key    K
-	value  V
-	weight int
-	next   *entry[K, V]
+// A Shard is a part of a table. Its methods need its Mutex held, and a pointer that
+// they return is good only until the next call of Get.
+type Shard[S any] struct {
+	Mutex   sync.Mutex
+	entries []entry[S] // oldest first; a sweep is due when it is full
+	index   []uint32   // open addressing: a position in entries plus one, or 0 if free
+	_       [8]byte    // fills the cache line
 }
 
-type queue[K comparable, V Value] struct {
-	head, tail *entry[K, V]
-	weight     int
+type entry[S any] struct {
+	key     uint64
+	state   S
+	repeats uint8 // how often it was found again, up to mostRepeats
+	weight  Weight
 }
 
-func (q *queue[K, V]) push(e *entry[K, V]) {
-	if q.head == nil {
-		q.head = e
-	} else {
-		q.tail.next = e
+// Find returns a key's state, or nil if it has none.
+func (s *Shard[S]) Find(key uint64) *S {
+	if len(s.index) == 0 {
+		return nil
 	}
-	q.tail = e
-	q.weight += e.weight
+	position := *s.slot(key)
+	if position == 0 {
+		return nil
+	}
+	e := &s.entries[position-1]
+	if e.repeats < mostRepeats {
+		e.repeats++
+	}
+	return &e.state
 }
 
-func (q *queue[K, V]) pop() *entry[K, V] {
-	e := q.head
-	q.head, e.next = e.next, nil
-	q.weight -= e.weight
-	return e
+// Get returns a key's state, which is the zero value if the key is new. It may
+// drop other keys to make room.
+func (s *Shard[S]) Get(key uint64, now int64, policy *Policy[S]) *S {
+	if state := s.Find(key); state != nil {
+		return state
+	}
+	if len(s.entries) == cap(s.entries) {
+		s.sweep(now, policy)
+	}
+	s.entries = append(s.entries, entry[S]{key: key})
+	*s.slot(key) = uint32(len(s.entries))
+	return &s.entries[len(s.entries)-1].state
+}
+
+// slot returns the key's place in the index, or else the free one where it belongs.
+func (s *Shard[S]) slot(key uint64) *uint32 {
+	size := uint64(len(s.index))
+	i, _ := bits.Mul64(key, size)
+	for s.index[i] != 0 && s.entries[s.index[i]-1].key != key {
+		if i++; i == size {
+			i = 0
+		}
+	}
+	return &s.index[i]
+}
+
+// resize leaves room for at least capacity entries, and indexes them afresh.
+func (s *Shard[S]) resize(capacity int) {
+	if have := cap(s.entries); have < capacity || have > 2*capacity {
+		s.entries = append(make([]entry[S], 0, capacity), s.entries...)
+		s.index = make([]uint32, 2*capacity)
+	}
+	clear(s.index)
+	for i := range s.entries {
+		*s.slot(s.entries[i].key) = uint32(i + 1)
+	}
 }

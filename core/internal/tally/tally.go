@@ -13,15 +13,15 @@ type Counter struct {
 	striped atomic.Pointer[xsync.Counter]
 }
 
-// Inc adds one.
-func (c *Counter) Inc() {
+// Add adds n, which must not be negative.
+func (c *Counter) Add(n int64) {
 	if c.striped.Load() == nil {
-		if n := c.base.Load(); c.base.CompareAndSwap(n, n+1) {
+		if old := c.base.Load(); c.base.CompareAndSwap(old, old+n) {
 			return
 		}
 		c.striped.CompareAndSwap(nil, xsync.NewCounter())
 	}
-	c.striped.Load().Inc()
+	c.striped.Load().Add(n)
 }
 
 // Value returns the count so far.

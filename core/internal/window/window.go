@@ -1,43 +1,113 @@
-// Package window keeps figures in a ring of buckets aligned to Unix time.
+// Package window counts events in a window of time that slides or is fixed.
+// Times are nanoseconds since the Unix epoch.
 package window
 
-// A Ring holds a bucket of type B for each of the last few spans of time. It is
-// not safe for concurrent use. Times are nanoseconds since the Unix epoch.
-type Ring[B any] struct {
-	span    int64
-	newest  int64 // the number of the newest bucket
-	buckets []B
+import "slices"
+
+// A Shape cuts time into buckets, and says how many of the newest make up the
+// window. With one bucket the window is a fixed period.
+type Shape struct {
+	Span    int64 // of a bucket; buckets are aligned to Unix time
+	Buckets int64
+
+	// Calendar, if set, replaces both: the window is the period that it returns.
+	Calendar func(now int64) (start, end int64)
 }
 
-// New returns a ring of n buckets, each span long.
-func New[B any](n int, span int64) Ring[B] {
-	return Ring[B]{span: span, buckets: make([]B, n)}
-}
-
-// Advance moves the ring on to now, emptying the buckets that have expired.
-// An earlier time leaves it where it is.
-func (r *Ring[B]) Advance(now int64) {
-	target := now / r.span
-	for n := max(r.newest+1, target-int64(len(r.buckets))+1); n <= target; n++ {
-		var empty B
-		r.buckets[n%int64(len(r.buckets))] = empty
+// Bucket returns the bounds of the bucket that an instant lies in.
+func (s *Shape) Bucket(at int64) (start, end int64) {
+	if s.Calendar != nil {
+		return s.Calendar(at)
 	}
-	r.newest = max(r.newest, target)
+	start = at - at%s.Span
+	return start, start + s.Span
 }
 
-// Back returns the bucket that is age spans older than the newest.
-func (r *Ring[B]) Back(age int) *B {
-	n := int64(len(r.buckets))
-	return &r.buckets[(r.newest+n-int64(age))%n]
+// earlier returns the length of the window before its newest bucket.
+func (s *Shape) earlier() int64 { return max(s.Buckets-1, 0) * s.Span }
+
+// expiry returns when an event leaves the window.
+func (s *Shape) expiry(at int64) int64 {
+	_, end := s.Bucket(at)
+	return end + s.earlier()
 }
 
-// End returns the time at which the newest bucket ends.
-func (r *Ring[B]) End() int64 { return (r.newest + 1) * r.span }
+// A Counter counts events. The zero value is empty. It is not safe for concurrent use.
+//
+// It stores only the buckets that have events, each with the time of its last one.
+// So a quiet counter is small whatever its shape, and it keeps its counts when a
+// rule's edit changes the shape.
+type Counter struct {
+	newest bucket
+	older  *history // nil until a second bucket is needed
+}
 
-// Buckets returns the ring's own buckets, in no particular order.
-func (r *Ring[B]) Buckets() []B { return r.buckets }
+type bucket struct{ at, count int64 }
 
-// Clone returns a copy that shares nothing with r.
-func (r *Ring[B]) Clone() Ring[B] {
-	return Ring[B]{span: r.span, newest: r.newest, buckets: append([]B(nil), r.buckets...)}
+type history struct {
+	buckets []bucket // oldest first
+	sum     int64
+}
+
+// Sum drops the events that have left the window, and returns how many remain.
+func (c *Counter) Sum(shape *Shape, now int64) int64 {
+	start, _ := shape.Bucket(now)
+	start -= shape.earlier()
+	if c.newest.at < start {
+		c.newest = bucket{}
+	}
+	if c.older == nil {
+		return c.newest.count
+	}
+	expired := 0
+	for ; expired < len(c.older.buckets) && c.older.buckets[expired].at < start; expired++ {
+		c.older.sum -= c.older.buckets[expired].count
+	}
+	c.older.buckets = slices.Delete(c.older.buckets, 0, expired)
+	return c.older.sum + c.newest.count
+}
+
+// Add counts n events. A time before the last event's counts as that time.
+func (c *Counter) Add(shape *Shape, now, n int64) {
+	if n == 0 {
+		return
+	}
+	if start, _ := shape.Bucket(now); c.newest.at < start && c.newest.count > 0 {
+		if c.newest.at >= start-shape.earlier() {
+			c.archive()
+		}
+		c.newest.count = 0
+	}
+	c.newest.at = max(c.newest.at, now)
+	c.AddToNewest(n)
+}
+
+func (c *Counter) archive() {
+	if c.older == nil {
+		c.older = new(history)
+	}
+	c.older.buckets = append(c.older.buckets, c.newest)
+	c.older.sum += c.newest.count
+}
+
+// AddToNewest counts n events in the same bucket as the last.
+func (c *Counter) AddToNewest(n int64) {
+	const most = 1 << 58 // a bucket stops there, so that charges cannot overflow a sum
+	c.newest.count = min(c.newest.count+min(n, most), most)
+}
+
+// FreeAt returns when n of the events that [Counter.Sum] last counted will have
+// left the window. If there are fewer, it is when an event counted now will.
+func (c *Counter) FreeAt(shape *Shape, now, n int64) int64 {
+	if c.older != nil {
+		for _, b := range c.older.buckets {
+			if n -= b.count; n <= 0 {
+				return shape.expiry(b.at)
+			}
+		}
+	}
+	if n <= c.newest.count {
+		return shape.expiry(c.newest.at)
+	}
+	return shape.expiry(now)
 }
