@@ -27,5 +27,6 @@ func commands() []*cobra.Command {
 		// Observe.
 		newStatusCommand(),
 		newConsoleCommand(),
+		newVersionCommand(),
 	}
 }

@@ -41,6 +41,7 @@ and never writes to it.`,
 				Rate: rate, Seconds: int(math.Ceil(duration.Seconds())), Out: cmd.OutOrStdout(),
 				EachSecond: func(int) error { return nil },
 			}
+			shared.fillFromEnv()
 			if len(shared.rules) == 0 {
 				file, err := demo.NewRuleFile(shared.redis != "", config.Out)
 				if err != nil {
@@ -60,10 +61,10 @@ and never writes to it.`,
 				return err
 			}
 			defer func() { err = errors.Join(err, s.Close()) }()
-			if s.admin.url != "" {
-				fmt.Fprintln(config.Out, "The live page is at", s.admin.url)
+			if s.AdminURL() != "" {
+				fmt.Fprintln(config.Out, "The live page is at", s.AdminURL())
 			}
-			config.Engine = s.engine
+			config.Engine = s.Engine()
 			return demo.Run(cmd.Context(), config)
 		},
 	}

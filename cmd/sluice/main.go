@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,8 +16,9 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/internal/endpoint/redisclient"
 )
 
 // Exit codes.
@@ -29,18 +31,38 @@ const (
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	logging.Disable()            // go-redis would report each failed dial; the cluster reports the outage
+	redisclient.LogTo(slog.Default())
 	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
+
+// credentialsHelp ends the help of each command that can reach a store.
+const credentialsHelp = `
+
+Credentials come from a URL's USER:PASSWORD@, or else from the environment, which
+keeps them out of the process list:
+  Nacos       NACOS_USERNAME, NACOS_PASSWORD
+  etcd        ETCDCTL_USER, ETCDCTL_PASSWORD, ETCDCTL_CERT, ETCDCTL_KEY
+  Consul      CONSUL_HTTP_TOKEN, CONSUL_HTTP_TOKEN_FILE, CONSUL_HTTP_AUTH
+  Redis       REDISCLI_AUTH
+  Apollo      APOLLO_ACCESS_KEY_SECRET
+  Kubernetes  the pod's service account`
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "sluice",
 		Short:         "Rate limits and circuit breakers, governed from a config center",
+		Long:          "Rate limits and circuit breakers, governed from a config center." + credentialsHelp,
+		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(commands()...)
+	root.SetVersionTemplate("sluice {{.Version}}\n")
+	for _, cmd := range commands() {
+		if strings.Contains(cmd.Use, "SOURCE") || cmd.Flag("rules") != nil {
+			cmd.Long = cmp.Or(cmd.Long, cmd.Short+".") + credentialsHelp
+		}
+		root.AddCommand(cmd)
+	}
 	return root
 }
 

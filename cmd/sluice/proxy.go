@@ -52,7 +52,7 @@ On SIGINT or SIGTERM the proxy lets requests finish, then exits.`,
 				return fmt.Errorf("--listen: %w", err)
 			}
 			s.log.Info("proxy listening", "url", "http://"+listener.Addr().String(), "upstream", target)
-			return proxy.New(s.engine, target, &options).Serve(cmd.Context(), listener)
+			return proxy.New(s.Engine(), target, &options).Serve(cmd.Context(), listener)
 		},
 	}
 	flags := cmd.Flags()
@@ -64,6 +64,6 @@ On SIGINT or SIGTERM the proxy lets requests finish, then exits.`,
 	flags.DurationVar(&options.Timeout, "timeout", proxy.DefaultTimeout, "how long the upstream may take to answer, or a transfer may stall")
 	flags.DurationVar(&options.Grace, "grace", proxy.DefaultGrace, "how long requests may take to finish at shutdown")
 	shared.register(cmd)
-	cobra.CheckErr(errors.Join(cmd.MarkFlagRequired("upstream"), cmd.MarkFlagRequired("rules")))
+	cobra.CheckErr(cmd.MarkFlagRequired("upstream"))
 	return cmd
 }

@@ -7,7 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/admin"
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/cluster"
 	"github.com/sluice/sluice/cluster/tokenserver"
 )
 
@@ -44,25 +45,20 @@ requests that it has read, then exits.`,
 			if options.MaxConnections <= 0 {
 				return usageError{errors.New("--max-connections must be above 0")}
 			}
-			if shared.redis == "" {
+			if shared.fillFromEnv(); shared.redis == "" {
 				return usageError{errors.New("--redis is empty; give a URL such as redis://127.0.0.1:6379")}
 			}
 
-			options.Logger, shared.sharing.Broker = newLogger(cmd), true
-			s, err := shared.open(cmd.Context(), options.Logger)
+			options.Logger = newLogger(cmd)
+			var server *tokenserver.Server
+			s, err := shared.startServer(cmd.Context(), options.Logger, func(tokens *cluster.Cluster) (sluice.Server, error) {
+				server = tokenserver.New(tokens, options)
+				return server, nil
+			})
 			if err != nil {
 				return err
 			}
 			defer func() { err = errors.Join(err, s.Close()) }()
-			server := tokenserver.New(s.cluster, options)
-			s.own(server)
-			s.engine = server.Engine()
-			if err := s.bind(cmd.Context(), server); err != nil {
-				return err
-			}
-			if err := s.startAdmin(admin.WithRules(server.Rules), admin.WithCollectors(server.Collector())); err != nil {
-				return err
-			}
 
 			listener, err := net.ListenTCP("tcp", addr)
 			if err != nil {
@@ -76,12 +72,6 @@ requests that it has read, then exits.`,
 	flags.Var(&listen, "listen", "`ADDR` to listen on; 18730 is on loopback, :18730 on every interface")
 	flags.Var((*networks)(&options.Allow), "allow", "address or `CIDR` of clients that may connect from other machines (repeats)")
 	flags.IntVar(&options.MaxConnections, "max-connections", tokenserver.DefaultMaxConnections, "the most clients at once")
-	// Not the Dashboard's flags: it would see only the cluster rules, and save those as the whole list.
-	all := new(cobra.Command)
-	shared.register(all)
-	for _, name := range []string{"rules", "redis", "redis-timeout", "namespace", "admin"} {
-		flags.AddFlag(all.Flag(name))
-	}
-	cobra.CheckErr(errors.Join(cmd.MarkFlagRequired("redis"), cmd.MarkFlagRequired("namespace"), cmd.MarkFlagRequired("rules")))
+	shared.registerForServer(cmd)
 	return cmd
 }

@@ -19,7 +19,7 @@ import (
 func TestTokenServerWrongCalls(t *testing.T) {
 	const required = "token-server --redis redis://127.0.0.1:1 --namespace orders --rules rules.json "
 	for args, want := range map[string]string{
-		"token-server --rules rules.json":   `"namespace", "redis" not set`,
+		"token-server --rules rules.json":   "--redis is empty",
 		required + "--listen :18730":        "--allow",
 		required + "--listen 0.0.0.0:18730": "--allow",
 		required + "--listen 127.0.0.1:1e9": "--listen",
