@@ -58,6 +58,28 @@ groups:
           summary: "{{ $labels.instance }} cannot reach Redis"
           description: Each cluster rule is enforced as this instance's share, or not at all if the rule says so.
 
+      - alert: SluiceClusterFlapping
+        expr: increase(sluice_cluster_outages_total[10m]) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps losing Redis"
+          description: Each outage is too short for SluiceClusterDown. Redis may be slower than the timeout, or the network unsteady.
+
+      - alert: SluiceClusterFallingBack
+        expr: rate(sluice_cluster_fallbacks_total[5m]) > 0 and sluice_cluster_up == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} decides cluster rules without Redis, although it is connected"
+          description: Those calls are limited by this instance's share. Redis may be answering too slowly for their number.
+
+      - alert: SluiceClusterCountersLost
+        expr: increase(sluice_cluster_restored_counters_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Redis lost counters, and {{ $labels.instance }} put back what it knew of them"
+          description: Redis restarted, failed over or evicted keys. The fleet may have admitted more than a limit meanwhile.
+
       - alert: SluiceClusterRuleUnshared
         expr: sluice_rules_unshared > 0
         for: 10m

@@ -12,6 +12,9 @@ tests:
       - {series: 'sluice_source_info{job="j",instance="b",source="s",digest="1"}', values: 1x17 stale}
       - {series: 'sluice_source_info{job="j",instance="b",source="s",digest="2"}', values: _x18 1x2}
       - {series: 'sluice_cluster_up{job="j",instance="a"}', values: 1x20}
+      - {series: 'sluice_cluster_outages_total{job="j",instance="a"}', values: 0x15 1x4}
+      - {series: 'sluice_cluster_fallbacks_total{job="j",instance="a"}', values: 0x5 90x14}
+      - {series: 'sluice_cluster_restored_counters_total{job="j",instance="a"}', values: 3x20}
       - {series: 'sluice_rules_unshared{job="j",instance="a"}', values: 0x20}
       - {series: 'sluice_breaker_state{job="j",instance="a",resource="r"}', values: 0x20}
       - {series: 'sluice_passed_total{job="j",instance="a",resource="r"}', values: 0+6000x20}
@@ -35,6 +38,10 @@ tests:
       - {series: 'sluice_source_info{job="j",instance="a",source="s",digest="2"}', values: 1x20}
       - {series: 'sluice_source_info{job="j",instance="b",source="s",digest="1"}', values: 1x20}
       - {series: 'sluice_cluster_up{job="j",instance="a"}', values: 0x20}
+      - {series: 'sluice_cluster_up{job="j",instance="b"}', values: 1x20}
+      - {series: 'sluice_cluster_outages_total{job="j",instance="b"}', values: 0+1x20}
+      - {series: 'sluice_cluster_fallbacks_total{job="j",instance="b"}', values: 0+90x20}
+      - {series: 'sluice_cluster_restored_counters_total{job="j",instance="b"}', values: 0x15 3x4}
       - {series: 'sluice_rules_unshared{job="j",instance="a"}', values: 1x20}
       - {series: 'sluice_breaker_state{job="j",instance="a",resource="r"}', values: 2x18 1 2}
       - {series: 'sluice_passed_total{job="j",instance="a",resource="r"}', values: 0+6000x20}
@@ -42,7 +49,7 @@ tests:
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 20m
-        exp_samples: [{labels: "{}", value: 10}]
+        exp_samples: [{labels: "{}", value: 13}]
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing", source="t"})
         eval_time: 20m
         exp_samples:
