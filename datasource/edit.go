@@ -17,8 +17,8 @@ import (
 // editRetryLimit is how long an edit goes on retrying after conflicts.
 const editRetryLimit = time.Minute
 
-// Edit reads the rules, lets change alter them, checks them and writes them back
-// as Java Sentinel's JSON. Unknown fields survive; comments and layout do not.
+// Edit reads the rules, lets change alter them, checks them and writes them back.
+// It changes only the text that it must, so comments, layout and unknown keys stay.
 // An absent document is no rules. It returns the revision as [Source.Write] does.
 //
 // If someone else writes meanwhile Edit starts over, for up to a minute, so
@@ -81,7 +81,7 @@ func (e *edit) rewrite(stored Document) (data []byte, err error) {
 	old := stored.Data
 	if stored.Revision == Absent {
 		// By way of text, so that change gets rules of its own.
-		if old, err = converter.Encode(e.ifAbsent()); err != nil {
+		if old, err = converter.Patch([]byte("[]\n"), e.ifAbsent()); err != nil {
 			return nil, err
 		}
 	}
@@ -89,20 +89,15 @@ func (e *edit) rewrite(stored Document) (data []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	unchanged, err := converter.Encode(rules)
-	if err != nil {
-		return nil, err
-	}
 	if err := e.change(&rules); err != nil {
 		return nil, err
 	}
-	if data, err = converter.Encode(rules); err != nil {
+	if data, err = converter.Patch(old, rules, converter.WithKind(e.kind)); err != nil {
 		return nil, err
 	}
 	// Rules that the store lost are put back even so. But "[]" in place of a
 	// missing document would clear them on each instance that still has them.
-	restores := stored.Revision == Absent && rules.Len() > 0
-	if bytes.Equal(data, unchanged) && !restores {
+	if stored.Revision == Absent && rules.Len() == 0 && e.ifAbsent().Len() == 0 || bytes.Equal(data, stored.Data) {
 		return nil, nil
 	}
 	// This also reads the new text as a binding will, kind and all.

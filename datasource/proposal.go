@@ -6,19 +6,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/converter"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/datasource/driver"
+	"github.com/sluice/sluice/datasource/file"
 )
 
 // A Proposal says what publishing a document would change, and what speaks
 // against it. [Source.Publish] carries it out.
 type Proposal struct {
-	Data  []byte     // the text to store
+	// Data is the text to store: JSON as it was given, less any byte order mark,
+	// and YAML as Java's JSON, unless the source is a file named .yaml or .yml.
+	Data  []byte
 	Rules core.Rules // its rules
 
 	Stored      Document // at revision [Absent] if there is none
@@ -34,6 +37,8 @@ type Proposal struct {
 	// with the stored document is no risk.
 	Risks []error
 
+	Note string // tells of a check that the store did not allow; usually ""
+
 	refusal error // why the store would not take Data, forced or not
 }
 
@@ -47,12 +52,18 @@ func (s *Source) Propose(ctx context.Context, data []byte, kind core.Kind, opts 
 	if p.Rules, err = converter.Decode(data, append(opts, warn)...); err != nil {
 		return Proposal{}, err
 	}
-	// An editor's byte order mark or UTF-16 is no part of the text, and Java reads neither.
-	if p.Data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
-		return Proposal{}, err
+	if p.Data = data; !s.isYAMLFile() || !converter.IsYAML(data) {
+		if p.Data, err = converter.ToJSON(data, opts...); err != nil {
+			return Proposal{}, err
+		}
 	}
 	if p.JavaMisreads, err = converter.CheckJava(p.Data, opts...); err != nil {
 		return Proposal{}, err
+	}
+	if converter.IsYAML(data) && !converter.IsYAML(p.Data) {
+		for i := range p.JavaMisreads { // their positions are not those in the YAML
+			p.JavaMisreads[i].Source = strings.TrimSpace(p.JavaMisreads[i].Source + " (as JSON)")
+		}
 	}
 	if p.Stored, err = s.Read(ctx); err != nil && !errors.Is(err, ErrNotFound) {
 		return Proposal{}, err
@@ -61,20 +72,23 @@ func (s *Source) Propose(ctx context.Context, data []byte, kind core.Kind, opts 
 	if p.Identical {
 		return p, nil
 	}
-	if err := s.checkWrite(ctx, p.Data); errors.Is(err, ErrLosesMetadata) {
+	for _, key := range converter.NewUnknownKeys(p.Stored.Data, data, opts...) {
+		p.Risks = append(p.Risks, fmt.Errorf("%w: %q, on line %d", ErrUnknownKey, key.Field, key.Line))
+	}
+	prepared, err := s.prepareWrite(ctx, p.Data, p.Stored.Revision, driver.WriteOptions{})
+	if errors.Is(err, ErrLosesMetadata) {
 		p.Risks = append(p.Risks, err)
 	} else {
-		p.refusal = err
+		p.Note, p.refusal = prepared.Note, err
 	}
 	return p, nil
 }
 
-// checkWrite returns the reason, if one is known in advance, why data can't be written.
-func (s *Source) checkWrite(ctx context.Context, data []byte) error {
-	if checker, ok := s.driver.(driver.WriteChecker); ok {
-		return s.call(ctx, func(ctx context.Context) error { return checker.CheckWrite(ctx, data) })
-	}
-	return s.whyReadOnly()
+// isYAMLFile reports whether the source is a file whose name asks for YAML.
+func (s *Source) isYAMLFile() bool {
+	_, isFile := s.driver.(*file.Driver)
+	extension := strings.ToLower(filepath.Ext(s.Name()))
+	return isFile && (extension == ".yaml" || extension == ".yml")
 }
 
 // compare fills in what follows from the stored document, whose source has the given name.
@@ -91,8 +105,14 @@ func (p *Proposal) compare(name string, kind core.Kind) {
 		}
 	}
 	p.Changes = converter.Diff(before, p.Rules)
-	if !p.javaMayReadStored(kind) {
+	if p.Stored.Revision == Absent {
 		return
+	}
+	// An error is no proof against Java readers: Java reads some documents that
+	// Sluice refuses, such as one with a look-ahead in a regex.
+	known, _ := converter.CheckJava(p.Stored.Data, converter.WithKind(kind))
+	if slices.ContainsFunc(known, func(m converter.Problem) bool { return m.Field == "" }) {
+		return // Java can't read the stored document at all, as with a bundle or another dialect
 	}
 	// A Java service is told the kind of each document, and reads it so whatever it holds.
 	if was, now := firstKind(before), firstKind(p.Rules); was != now && was != "" && now != "" && len(p.JavaMisreads) == 0 {
@@ -102,19 +122,12 @@ func (p *Proposal) compare(name string, kind core.Kind) {
 			Mend:    "keep each kind in a document of its own, or give the kind if both are the same",
 		}}
 	}
-	if len(p.JavaMisreads) > 0 {
-		p.Risks = append(p.Risks, fmt.Errorf("%w: %s", ErrBreaksJava, p.JavaMisreads[0].Message))
+	for _, misread := range p.JavaMisreads {
+		if !slices.ContainsFunc(known, func(m converter.Problem) bool { return m.Message == misread.Message }) {
+			p.Risks = append(p.Risks, fmt.Errorf("%w: %s", ErrBreaksJava, misread.Message))
+			return
+		}
 	}
-}
-
-// javaMayReadStored reports whether Java services may depend on the stored document.
-func (p *Proposal) javaMayReadStored(kind core.Kind) bool {
-	if p.Stored.Revision == Absent {
-		return false
-	}
-	// Java reads some documents that Sluice refuses, such as one with a look-ahead in a regex.
-	misreads, err := converter.CheckJava(p.Stored.Data, converter.WithKind(kind))
-	return err != nil || len(misreads) == 0
 }
 
 func firstKind(rules core.Rules) core.Kind {

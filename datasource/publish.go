@@ -16,7 +16,7 @@ var (
 	// ErrUnknownKey refuses a document that brings in a key which has no effect, such as "shadow": true.
 	ErrUnknownKey = errors.New("the new document brings in a key that has no effect")
 	// ErrLosesMetadata refuses a write that may erase a Nacos config's description,
-	// tags or application, because they can't be read to be sent again.
+	// because it can't be read to be sent again.
 	ErrLosesMetadata = driver.ErrLosesMetadata
 	// ErrNeedsForce is wrapped beside them by [Proposal.Check] and [Source.Publish].
 	ErrNeedsForce = errors.New("nothing was written")

@@ -47,8 +47,10 @@ func IgnoreJava() WriteOption { return func(o *writeOptions) { o.ignoreJava = tr
 // Writable reports whether the source's driver can write.
 func (s *Source) Writable() bool { return s.whyReadOnly() == nil }
 
-// whyReadOnly returns nil if the source can be written, and otherwise
-// [ErrReadOnly] with the driver's reason.
+// CheckWritable returns nil if the source's driver can write, and otherwise
+// [ErrReadOnly] with the reason.
+func (s *Source) CheckWritable() error { return s.named(s.whyReadOnly()) }
+
 func (s *Source) whyReadOnly() error {
 	switch d := s.driver.(type) {
 	case driver.Writer:
@@ -71,18 +73,12 @@ func (s *Source) Write(ctx context.Context, data []byte, ifRevision string, opts
 }
 
 func (s *Source) write(ctx context.Context, data []byte, ifRevision string, options driver.WriteOptions) (revision string, err error) {
-	switch {
-	case len(bytes.TrimSpace(data)) == 0:
-		return "", s.named(errors.New("the document is empty; write [] for no rules"))
-	case len(data) > driver.MaxSize:
-		return "", s.named(fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, len(data), driver.MaxSize))
+	prepared, err := s.prepareWrite(ctx, data, ifRevision, options)
+	if err != nil {
+		return "", s.named(err)
 	}
-	err = s.change(ctx, func(ctx context.Context, w driver.Writer) error {
-		if withMetadata, ok := w.(driver.MetadataWriter); ok {
-			revision, err = withMetadata.WriteWith(ctx, data, ifRevision, options)
-		} else {
-			revision, err = w.Write(ctx, data, ifRevision)
-		}
+	err = s.change(ctx, func(ctx context.Context, _ driver.Writer) error {
+		revision, err = prepared.Commit(ctx)
 		return err
 	})
 	stored := func(doc Document) bool { return bytes.Equal(doc.Data, data) }
@@ -95,6 +91,26 @@ func (s *Source) write(ctx context.Context, data []byte, ifRevision string, opti
 		}
 	}
 	return revision, s.named(err)
+}
+
+// prepareWrite returns the reason, if one is known in advance, why data can't be
+// written, or else the write. It changes nothing.
+func (s *Source) prepareWrite(ctx context.Context, data []byte, ifRevision string, options driver.WriteOptions) (prepared driver.PreparedWrite, err error) {
+	switch {
+	case len(bytes.TrimSpace(data)) == 0:
+		return prepared, errors.New("the document is empty; write [] for no rules")
+	case len(data) > driver.MaxSize:
+		return prepared, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, len(data), driver.MaxSize)
+	}
+	err = s.change(ctx, func(ctx context.Context, w driver.Writer) (err error) {
+		if preparer, ok := w.(driver.Preparer); ok {
+			prepared, err = preparer.PrepareWrite(ctx, data, ifRevision, options)
+			return err
+		}
+		prepared.Commit = func(ctx context.Context) (string, error) { return w.Write(ctx, data, ifRevision) }
+		return nil
+	})
+	return prepared, err
 }
 
 // Delete removes the document if it is still at ifRevision, and otherwise
@@ -128,7 +144,7 @@ func inDoubt(err error) bool {
 	if errors.Is(err, ErrUncertain) {
 		return true
 	}
-	for _, certain := range []error{ErrConflict, ErrDenied, ErrTooLarge, ErrLosesMetadata, driver.ErrNotStored, ErrReadOnly, ErrClosed} {
+	for _, certain := range []error{ErrConflict, ErrDenied, ErrTooLarge, driver.ErrNotStored, ErrReadOnly, ErrClosed} {
 		if errors.Is(err, certain) {
 			return false
 		}

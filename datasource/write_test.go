@@ -110,6 +110,20 @@ func TestEdit(t *testing.T) {
 		must(t, err)
 		wantStored(t, s, `"count":11`, `"owner":{"team":"orders"}`)
 	})
+	for name, text := range map[string]string{
+		"JSON":         "// Ask the orders team.\r\n[\r\n\t{\"resource\": \"/sayHi\", \"count\": 7}, /* peak */\r\n]\r\n",
+		"YAML":         "# Ask the orders team.\n- resource: /sayHi\n  count: 7 # peak\n",
+		"Go's dialect": `[{"resource":"/sayHi","threshold":7}]`,
+	} {
+		onFakeClock(t, "changes only the value in "+name, func(t *testing.T) {
+			s := holding([]byte(text))
+			_, err := datasource.New(s).Edit(t.Context(), raise)
+			must(t, err)
+			if got, want := string(s.stored().Data), strings.Replace(text, "7", "8", 1); got != want {
+				t.Errorf("the store holds %q, want %q", got, want)
+			}
+		})
+	}
 	onFakeClock(t, "does not repeat a write that may have landed", func(t *testing.T) {
 		s := holding(limit(1))
 		s.onWrite = func(commit func() error) error {

@@ -115,7 +115,7 @@ func (e *kindEditor[R]) save(ctx context.Context, engine *core.Engine, source *d
 			changes = append(changes, change.String())
 		}
 		return err
-	})
+	}, datasource.WithAuthor("Sentinel Dashboard"))
 	if err != nil {
 		return nil, err
 	}

@@ -267,3 +267,14 @@ func TestEveryDocumentSurvivesTheDashboard(t *testing.T) {
 	}
 	assert.Len(t, edited, len(commands))
 }
+
+func TestAnEditKeepsCommentsAndLayout(t *testing.T) {
+	const document = "[\n  // Agreed with the orders team.\n  {\"resource\": \"/orders\", \"count\": 5}\n]\n"
+	p := openRules(t, core.KindFlow, document)
+	rules := p.list()
+	rules[0]["count"] = 9
+	require.Equal(t, "success", p.save(rules...))
+	stored, err := os.ReadFile(p.file.Status().Source)
+	require.NoError(t, err)
+	assert.Equal(t, strings.Replace(document, "5", "9", 1), string(stored))
+}

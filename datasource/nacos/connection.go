@@ -5,11 +5,17 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"strconv"
 	"sync"
 	"time"
 
 	"github.com/nacos-group/nacos-sdk-go/v2/clients/config_client"
+	"github.com/nacos-group/nacos-sdk-go/v2/common/constant"
+	"github.com/nacos-group/nacos-sdk-go/v2/common/nacos_server"
 	"github.com/nacos-group/nacos-sdk-go/v2/common/remote/rpc"
+	"github.com/nacos-group/nacos-sdk-go/v2/common/remote/rpc/rpc_request"
+	"github.com/nacos-group/nacos-sdk-go/v2/common/remote/rpc/rpc_response"
+	"github.com/nacos-group/nacos-sdk-go/v2/common/security"
 	"github.com/nacos-group/nacos-sdk-go/v2/util"
 	"github.com/nacos-group/nacos-sdk-go/v2/vo"
 
@@ -22,22 +28,25 @@ const (
 	// Closed in mid-round, the SDK leaves a goroutine blocked for good.
 	listenerSettles = 100 * time.Millisecond
 
-	callbackGap       = 500 * time.Millisecond
-	reconnectPatience = 1500 * time.Millisecond
-	pollPause         = 10 * time.Millisecond
+	callbackGap   = 500 * time.Millisecond
+	reconnectWait = 1500 * time.Millisecond
+	pollPause     = 10 * time.Millisecond
 )
 
 var (
 	errReconnected = errors.New("the connection to Nacos broke")
 	errNoEvents    = errors.New("this version of the Nacos SDK hides its reconnections; " +
 		"the config is polled, and deleting it will not clear its rules")
+	errNoInternals = errors.New("this version of the Nacos SDK hides its connection, which writing and history need")
 )
 
 // A connection is a started SDK client, and the watchers that share its one
 // listener for each config.
 type connection struct {
-	sdk *config_client.ConfigClient
-	rpc *rpc.RpcClient // nil if it could not be found
+	sdk     *config_client.ConfigClient
+	config  constant.ClientConfig
+	rpc     *rpc.RpcClient            // nil if it could not be found
+	servers *nacos_server.NacosServer // the SDK's hosts and credentials; nil if not found
 
 	mu        sync.Mutex
 	listeners map[key]*listener // a key stays for as long as the SDK listens to it
@@ -61,7 +70,8 @@ type watcher struct {
 // empty look like a deletion. Its connection can be had from the SDK's table,
 // under a name made of an ID that the client does not export.
 func attach(sdk *config_client.ConfigClient) *connection {
-	c := &connection{sdk: sdk, listeners: map[key]*listener{}}
+	c := &connection{sdk: sdk, servers: serversOf(sdk), listeners: map[key]*listener{}}
+	c.config, _ = sdk.GetClientConfig() // fails only for a client without settings
 	id := reflect.ValueOf(sdk).Elem().FieldByName("uid")
 	if id.Kind() != reflect.String {
 		return c
@@ -77,12 +87,23 @@ func attach(sdk *config_client.ConfigClient) *connection {
 	return c
 }
 
+// request sends a request with the SDK's credentials, as the SDK's own calls do.
+func (c *connection) request(request rpc_request.IRequest) (rpc_response.IResponse, error) {
+	headers, now := request.GetHeaders(), strconv.FormatInt(time.Now().UnixMilli(), 10)
+	c.servers.InjectSecurityInfo(headers, security.BuildConfigResourceByRequest(request))
+	headers[constant.CLIENT_APPNAME_HEADER] = c.config.AppName
+	headers[constant.CLIENT_REQUEST_TS_HEADER] = now
+	headers[constant.CLIENT_REQUEST_TOKEN_HEADER] = util.Md5(now + c.config.AppKey)
+	headers[constant.CHARSET_KEY] = "utf-8"
+	return c.rpc.Request(request, requestTimeout.Milliseconds())
+}
+
 func (c *connection) down() bool { return c.rpc != nil && !c.rpc.IsRunning() }
 
 // awaitUp gives the SDK a moment to reconnect. It drops a new connection that a
 // busy server is slow to register, which should not fail a start or a write.
 func (c *connection) awaitUp(ctx context.Context) error {
-	for until := time.Now().Add(reconnectPatience); c.down(); {
+	for until := time.Now().Add(reconnectWait); c.down(); {
 		if time.Now().After(until) || !pause.For(ctx, pollPause) {
 			return cmp.Or(ctx.Err(), errDisconnected)
 		}

@@ -32,9 +32,11 @@ const readErrorPreamble = "get config from remote nacos server fail, and is not 
 // explain turns an error of the SDK into one of package driver.
 func (s *session) explain(err error) error {
 	text := strings.TrimPrefix(err.Error(), readErrorPreamble)
-	switch {
+	switch old := s.oldVersion.Load(); {
 	case errors.Is(err, context.Canceled), errors.Is(err, errThrottled):
 		return err
+	case old != nil:
+		return fmt.Errorf("the server is Nacos %.20q, which has no gRPC port; Sluice needs Nacos 2 or later", *old)
 	case errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("%s: %w", s.where, err)
 	case denied.MatchString(text):

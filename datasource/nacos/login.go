@@ -3,7 +3,6 @@ package nacos
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,12 +13,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nacos-group/nacos-sdk-go/v2/common/constant"
 	"github.com/nacos-group/nacos-sdk-go/v2/common/http_agent"
 
 	"github.com/sluice/sluice/datasource/driver"
 )
 
-const maxLoginReply = 64 << 10
+// loginRoutes are that of Nacos 2, which Nacos 3 serves unless it is turned off, and that of Nacos 3.
+var loginRoutes = []string{"/v1/auth/users/login", "/v3/auth/user/login"}
 
 // A login is the SDK's HTTP client, which it uses only to get access tokens.
 //
@@ -29,10 +30,10 @@ const maxLoginReply = 64 << 10
 type login struct {
 	http_agent.IHttpAgent // for the methods that go unused
 
-	transport *http.Transport
-	life      context.Context
-	end       context.CancelFunc
-	onAsk     func() // called first whenever the SDK asks
+	http    *httpClient
+	servers []constant.ServerConfig
+	life    context.Context // ends when the driver is closed
+	onAsk   func()          // called first whenever the SDK asks
 
 	mu      sync.Mutex
 	token   token
@@ -45,37 +46,32 @@ type token struct {
 	Seconds int64  `json:"tokenTtl"`
 }
 
-func newLogin(config *tls.Config) *login {
-	life, end := context.WithCancel(context.Background())
-	return &login{
-		IHttpAgent: &http_agent.HttpAgent{},
-		transport:  &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, DisableKeepAlives: true},
-		life:       life,
-		end:        end,
-	}
+func newLogin(life context.Context, client *httpClient, servers []constant.ServerConfig) *login {
+	return &login{IHttpAgent: &http_agent.HttpAgent{}, http: client, servers: servers, life: life}
 }
 
 // Post answers the SDK's request for a token.
 func (l *login) Post(target string, _ http.Header, _ uint64, form map[string]string) (*http.Response, error) {
 	l.onAsk()
 	l.mu.Lock()
-	current, due := l.token, !time.Now().Before(l.renewAt)
+	current, due, err := l.token, !time.Now().Before(l.renewAt), l.err
 	l.mu.Unlock()
-	if due {
-		var err error
-		if current, err = l.renew(target, url.Values{"username": {form["username"]}, "password": {form["password"]}}); err != nil {
-			return nil, err
-		}
+	// After a failure the SDK asks again for each other host, but all have been tried.
+	if due && (err == nil || strings.HasPrefix(target, rootURL(l.servers[0])+"/")) {
+		current, err = l.renew(url.Values{"username": {form["username"]}, "password": {form["password"]}})
+	}
+	if err != nil {
+		return nil, err
 	}
 	reply, err := json.Marshal(token{Value: current.Value})
 	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(reply))}, err
 }
 
-func (l *login) renew(target string, form url.Values) (token, error) {
-	fresh, err := l.fetch(target, form)
+func (l *login) renew(form url.Values) (token, error) {
+	fresh, err := l.fetch(form)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	// With several servers, one's refusal says more than another's silence.
+	// An earlier refusal says more than a later silence.
 	if err == nil || !errors.Is(l.err, driver.ErrDenied) {
 		l.err = err
 	}
@@ -85,32 +81,23 @@ func (l *login) renew(target string, form url.Values) (token, error) {
 	return fresh, err
 }
 
-func (l *login) fetch(target string, form url.Values) (token, error) {
+func (l *login) fetch(form url.Values) (token, error) {
 	ctx, cancel := context.WithTimeout(l.life, requestTimeout)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, target, strings.NewReader(form.Encode()))
+	reply, err := l.http.do(ctx, l.servers, httpRequest{routes: loginRoutes, form: form})
 	if err != nil {
-		return token{}, err
+		return token{}, fmt.Errorf("login at %w", err)
 	}
-	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	resp, err := l.transport.RoundTrip(req) // a redirect must not carry the password elsewhere
-	if _, notTLS := errors.AsType[tls.RecordHeaderError](err); notTLS {
-		return token{}, fmt.Errorf("login at %s: the port has no TLS; plain-login=true would send the password unencrypted", target)
-	} else if err != nil {
-		return token{}, fmt.Errorf("login at %s: %w", target, err)
-	}
-	defer resp.Body.Close()
-
-	switch resp.StatusCode {
+	switch reply.status {
 	case http.StatusOK:
 	case http.StatusUnauthorized, http.StatusForbidden, http.StatusInternalServerError: // the last is Nacos 3.1's way
-		return token{}, fmt.Errorf("%w: Nacos refused the user name or password (status %d)", driver.ErrDenied, resp.StatusCode)
+		return token{}, fmt.Errorf("%w: Nacos refused the user name or password (status %d)", driver.ErrDenied, reply.status)
 	default:
-		return token{}, fmt.Errorf("login at %s: status %d", target, resp.StatusCode)
+		return token{}, fmt.Errorf("login at %s: status %d", reply.url, reply.status)
 	}
 	var fresh token
-	if json.NewDecoder(io.LimitReader(resp.Body, maxLoginReply)).Decode(&fresh) != nil || fresh.Value == "" {
-		return token{}, fmt.Errorf("login at %s: the reply holds no token", target)
+	if json.Unmarshal(reply.body, &fresh) != nil || fresh.Value == "" {
+		return token{}, fmt.Errorf("login at %s: the reply holds no token", reply.url)
 	}
 	return fresh, nil
 }
@@ -126,10 +113,4 @@ func (l *login) explainDenial(refusal string) error {
 		}
 	}
 	return fmt.Errorf("%w: the server says %.300q", driver.ErrDenied, refusal)
-}
-
-func (l *login) close() {
-	if l != nil {
-		l.end()
-	}
 }

@@ -11,14 +11,12 @@ package nacos
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
 	"regexp"
 	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/nacos-group/nacos-sdk-go/v2/clients/config_client"
@@ -26,22 +24,6 @@ import (
 	"github.com/nacos-group/nacos-sdk-go/v2/util"
 
 	"github.com/sluice/sluice/datasource/driver"
-	"github.com/sluice/sluice/datasource/internal/pause"
-)
-
-const (
-	// maxEncodedSize is a gRPC message's 10 MiB, less room for its envelope.
-	maxEncodedSize = 10<<20 - 8<<10
-
-	// noMD5 matches no content, so a write conditional on it can only create.
-	noMD5 = "absent"
-
-	// resendPause is the least time that a call takes if the SDK sent it twice.
-	resendPause = 100 * time.Millisecond
-
-	// A read may trail a write. Delete waits this many pauses for it to catch up.
-	trailingReads = 3
-	trailingPause = 200 * time.Millisecond
 )
 
 // A Driver reads, watches and writes one config. Pass it to datasource.New.
@@ -53,7 +35,11 @@ type Driver struct {
 	closesSession bool // false if the session belongs to the program, or to another driver
 }
 
-var _ driver.Writer = (*Driver)(nil)
+var (
+	_ driver.Preparer  = (*Driver)(nil)
+	_ driver.Historian = (*Driver)(nil)
+	_ driver.Sharer    = (*Driver)(nil)
+)
 
 // New returns a driver for a config in the client's namespace. An empty group
 // is DEFAULT_GROUP. The client must be one that the SDK made; drivers may share
@@ -83,17 +69,17 @@ func New(client config_client.IConfigClient, dataID, group string) (*Driver, err
 	if err != nil {
 		return nil, fmt.Errorf("nacos: %w", err)
 	}
-	d.session = borrowSession(sdk, servers)
+	// Only the admin API needs these. If a file does not load, its requests fail and say why.
+	files := config.TLSCfg
+	security, _ := driver.TLS{CAFile: files.CaFile, CertFile: files.CertFile, KeyFile: files.KeyFile}.Config()
+	d.session = borrowSession(sdk, servers, security)
 	return d, nil
 }
 
 // publicNamespace is the console's name for the namespace whose ID is empty.
 const publicNamespace = "public"
 
-var (
-	namePattern = regexp.MustCompile(`^[\pL\p{Nd}_.:-]+$`)
-	md5Pattern  = regexp.MustCompile(`^[0-9a-f]{32}$`)
-)
+var namePattern = regexp.MustCompile(`^[\pL\p{Nd}_.:-]+$`)
 
 func newDriver(hosts []string, namespace, group, dataID string) (*Driver, error) {
 	namespace, group = cmp.Or(namespace, publicNamespace), cmp.Or(group, constant.DEFAULT_GROUP)
@@ -130,72 +116,6 @@ func (d *Driver) Read(ctx context.Context) (driver.Document, error) {
 			return driver.Document{}, driver.ErrNotFound // Nacos stores no empty config
 		default:
 			return driver.Document{Data: []byte(content), Revision: util.Md5(content)}, nil
-		}
-	}
-}
-
-// Write stores data if the config's MD5 is ifRevision. Nacos takes any MD5 as a
-// match for a config that does not exist, so Write can bring back a deleted one.
-func (d *Driver) Write(ctx context.Context, data []byte, ifRevision string) (revision string, err error) {
-	if !utf8.Valid(data) {
-		return "", fmt.Errorf("%w: Nacos holds only UTF-8 text; save the file as UTF-8", driver.ErrNotStored)
-	}
-	param := d.key.param()
-	param.Content, param.Type = string(data), "json"
-	param.CasMd5 = noMD5
-	if md5Pattern.MatchString(ifRevision) { // Nacos takes a blank one to mean "always"
-		param.CasMd5 = ifRevision
-	} else if ifRevision != driver.Absent {
-		return "", driver.ErrConflict
-	}
-	if encoded, _ := json.Marshal(param.Content); len(encoded) > maxEncodedSize {
-		return "", fmt.Errorf("%w: %d bytes as sent, and Nacos takes %d", driver.ErrTooLarge, len(encoded), maxEncodedSize)
-	}
-	if err := d.change(ctx, func(c *connection) (bool, error) { return c.sdk.PublishConfig(param) }); err != nil {
-		return "", err
-	}
-	return util.Md5(param.Content), nil
-}
-
-// Delete removes the config if its MD5 is ifRevision. Nacos has no conditional
-// delete, so a write that lands between the check and the deletion is lost.
-func (d *Driver) Delete(ctx context.Context, ifRevision string) error {
-	for reads := 1; ; reads++ {
-		doc, err := d.Read(ctx)
-		switch {
-		case err != nil && !errors.Is(err, driver.ErrNotFound):
-			return fmt.Errorf("%w: %w", driver.ErrNotStored, err)
-		case doc.Revision == ifRevision:
-			return d.change(ctx, func(c *connection) (bool, error) { return c.sdk.DeleteConfig(d.key.param()) })
-		case reads == trailingReads || !pause.For(ctx, trailingPause):
-			return driver.ErrConflict
-		}
-	}
-}
-
-// change sends a write, and says as much as can be known of a failure.
-func (d *Driver) change(ctx context.Context, send func(*connection) (bool, error)) error {
-	c, err := d.session.connected(ctx)
-	if err != nil {
-		return fmt.Errorf("%w: %w", driver.ErrNotStored, err)
-	}
-	var slowest time.Duration
-	for {
-		start := time.Now()
-		_, err = call(ctx, func() (bool, error) { return send(c) })
-		slowest = max(slowest, time.Since(start))
-		switch {
-		case err == nil:
-			return nil
-		case rolledBack.MatchString(err.Error()) && pause.For(ctx, resendPause): // by the server's database
-		case denied.MatchString(err.Error()):
-			return fmt.Errorf("%w: %w", driver.ErrNotStored, d.session.explain(err))
-		case !conflicted.MatchString(err.Error()):
-			return d.session.explain(err)
-		case slowest < resendPause:
-			return driver.ErrConflict
-		default:
-			return errors.Join(driver.ErrConflict, driver.ErrUncertain) // perhaps with its own first copy
 		}
 	}
 }

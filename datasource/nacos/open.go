@@ -73,12 +73,27 @@ func open(_ context.Context, addr driver.Address) (driver.Driver, error) {
 		return nil, errors.New("give both a user name and a password, in the URL or as NACOS_USERNAME and NACOS_PASSWORD")
 	}
 
-	s := newSession(servers)
-	s.login, s.refreshKeyPair = newLogin(tlsConfig), refreshKeyPair
-	if security.Enabled {
-		s.where += " over TLS (the SDK does not say if a certificate is at fault)"
+	// The SDK takes Alibaba Cloud keys from the environment, but their STS token only
+	// with a RamConfig. That also turns on roles, so it is not set without a token.
+	if token := os.Getenv("ALIBABA_CLOUD_SECURITY_TOKEN"); token != "" {
+		config.RamConfig = &constant.RamConfig{SecurityToken: token}
 	}
-	s.open = func() (*config_client.ConfigClient, error) { return newSDKClient(config, servers, s.login) }
+
+	s := newSession(servers, tlsConfig)
+	s.login, s.refreshKeyPair = newLogin(s.life, s.http, servers), refreshKeyPair
+	if security.Enabled {
+		s.where += " over TLS (the SDK does not say if a certificate is the cause)"
+	}
+	s.open = func() (*config_client.ConfigClient, error) {
+		sdk, err := newSDKClient(config, servers, s.login)
+		if err != nil {
+			return nil, err
+		}
+		if hosts := serversOf(sdk); hosts != nil {
+			startAtLiveHost(s.life, hosts, tlsConfig)
+		}
+		return sdk, nil
+	}
 	d.session, d.closesSession = s, true
 	return d, nil
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"reflect"
 	"strings"
 	"sync"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/nacos-group/nacos-sdk-go/v2/clients/nacos_client"
 	"github.com/nacos-group/nacos-sdk-go/v2/common/constant"
 	"github.com/nacos-group/nacos-sdk-go/v2/common/logger"
+	"github.com/nacos-group/nacos-sdk-go/v2/common/nacos_server"
 	"go.uber.org/zap"
 )
 
@@ -32,6 +34,20 @@ func newSDKClient(config constant.ClientConfig, servers []constant.ServerConfig,
 	defer restore()
 	agent.onAsk = restore
 	return config_client.NewConfigClient(base)
+}
+
+// serversOf returns the part of the SDK that holds its hosts and credentials, or
+// nil. Its type is exported, but the client's fields that lead to it are not.
+func serversOf(sdk *config_client.ConfigClient) *nacos_server.NacosServer {
+	proxy := reflect.ValueOf(sdk).Elem().FieldByName("configProxy")
+	if proxy.Kind() != reflect.Interface || proxy.IsNil() || proxy.Elem().Type() != reflect.TypeFor[*config_client.ConfigProxy]() {
+		return nil
+	}
+	servers := proxy.Elem().Elem().FieldByName("nacosServer")
+	if !servers.IsValid() || servers.Type() != reflect.TypeFor[*nacos_server.NacosServer]() {
+		return nil
+	}
+	return (*nacos_server.NacosServer)(servers.UnsafePointer())
 }
 
 // The SDK has one logger for the process, which each new client replaces.

@@ -17,7 +17,10 @@ const tokenTTL = 14 * time.Second
 func TestSecuredServer(t *testing.T) {
 	testserver.SkipIfNacosSDKRaces(t)
 	t.Parallel()
-	run(t, testserver.Nacos(t, testserver.WithTokenTTL(tokenTTL), testserver.WithMutualTLS()), map[string]func(config){
+	// With this, Nacos 3 answers the login route of Nacos 2 with status 410.
+	onlyV3 := testserver.WithArgs("--nacos.core.api.compatibility.client.enabled=false")
+	run(t, testserver.Nacos(t, testserver.WithTokenTTL(tokenTTL), testserver.WithMutualTLS(), onlyV3), map[string]func(config){
+		"LoginIsTheAuthor":     loginIsTheAuthor,
 		"OutlivesItsToken":     outlivesItsToken,
 		"BadCredentials":       badCredentials,
 		"UserAddedLater":       userAddedLater,
@@ -44,6 +47,16 @@ func outlivesItsToken(c config) {
 	})
 	f.AwaitLimit(2)
 	f.WantLimits(1, 2)
+}
+
+func loginIsTheAuthor(c config) {
+	c.seedDescribed(limit(1))
+	src := c.direct()
+	c.eventually("a write", func() error { return c.publish(src, limit(2), nil) })
+	c.wantMetadata(described)
+	if versions, err := src.History(c.Context(), 1); err != nil || len(versions) != 1 || versions[0].Author != c.Server.User {
+		c.Errorf("History = %+v, %v; want a version by %s", versions, err, c.Server.User)
+	}
 }
 
 func badCredentials(c config) {

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
-	"net"
 	"strings"
 	"testing"
 	"time"
@@ -23,13 +21,14 @@ import (
 func TestOpenServer(t *testing.T) {
 	testserver.SkipIfNacosSDKRaces(t)
 	t.Parallel()
-	run(t, testserver.Nacos(t), map[string]func(config){
+	server := testserver.Nacos(t)
+	run(t, server, map[string]func(config){
 		"ReadsBeyondTheThrottleAreFresh":    readsBeyondTheThrottleAreFresh,
 		"FirstChangeComesAtOnce":            firstChangeComesAtOnce,
 		"ChangeDuringSlowListenArrives":     changeDuringSlowListenArrives,
 		"NamespacesAndGroupsAreApart":       namespacesAndGroupsAreApart,
 		"PublicNamespaceIsNotified":         publicNamespaceIsNotified,
-		"WriteBringsBackDeletedConfig":      writeBringsBackDeletedConfig,
+		"WriteToDeletedConfigConflicts":     writeToDeletedConfigConflicts,
 		"ResentWriteIsNoConflict":           resentWriteIsNoConflict,
 		"SizeAndEncodingLimits":             sizeAndEncodingLimits,
 		"ContextEndsCallToFrozenServer":     contextEndsCallToFrozenServer,
@@ -39,6 +38,19 @@ func TestOpenServer(t *testing.T) {
 		"BorrowedClientIsSharedAndLeftOpen": borrowedClientIsSharedAndLeftOpen,
 		"BorrowedSnapshotHidesNoOutage":     borrowedSnapshotHidesNoOutage,
 		"TaggedReleaseIsNotSeen":            taggedReleaseIsNotSeen,
+	})
+	// A write is not retried as a read is, so these do not compete with the above.
+	run(t, server, map[string]func(config){
+		"WritesKeepMetadata":              writesKeepMetadata,
+		"UnreadableDescriptionNeedsForce": unreadableDescriptionNeedsForce,
+		"HistoryHasAuthorsAndDeletions":   historyHasAuthorsAndDeletions,
+		"HistorySpansPages":               historySpansPages,
+		"OneRacingWriterWins":             oneRacingWriterWins,
+		"UnknownNamespaceIsRefused":       unknownNamespaceIsRefused,
+		"BetaReleaseIsNamed":              betaReleaseIsNamed,
+		"EncryptedDataIDIsRefused":        encryptedDataIDIsRefused,
+		"SilentHostsAreSkipped":           silentHostsAreSkipped,
+		"KindsShareOneConnection":         kindsShareOneConnection,
 	})
 }
 
@@ -128,14 +140,13 @@ func publicNamespaceIsNotified(c config) {
 	})
 }
 
-// This pins what the documentation warns of.
-func writeBringsBackDeletedConfig(c config) {
+// Nacos itself would take any MD5 as a match, and bring the config back.
+func writeToDeletedConfigConflicts(c config) {
 	doc, src := c.seed(limit(1)), c.direct()
 	c.must(src.Delete(c.Context(), doc.Revision))
-	_, err := src.Write(c.Context(), limit(2), doc.Revision)
-	c.must(err)
-	c.awaitStored(src, limit(2))
-
+	if _, err := src.Write(c.Context(), limit(2), doc.Revision); !errors.Is(err, datasource.ErrConflict) {
+		c.Errorf("Write over a deleted config: %v, want ErrConflict", err)
+	}
 	if _, err := src.Write(c.Context(), limit(3), " "); !errors.Is(err, datasource.ErrConflict) {
 		c.Errorf("Write with a blank revision: %v, want ErrConflict", err)
 	}
@@ -143,7 +154,8 @@ func writeBringsBackDeletedConfig(c config) {
 
 func resentWriteIsNoConflict(c config) {
 	link := testserver.NewNacosProxy(c.T, c.Server.Addr)
-	old, src, witness := c.seed(limit(1)), c.open(c.url(link.Addr)), c.direct()
+	// Only the gRPC port loses its replies.
+	old, src, witness := c.seed(limit(1)), c.open(c.url(c.Server.Addr)+c.grpcPortOf(link.Addr)), c.direct()
 	c.awaitStored(src, limit(1))
 
 	link.DropReplies()
@@ -225,10 +237,8 @@ func movesToAnotherEndpoint(c config) {
 }
 
 func grpcPortCanBeGiven(c config) {
-	server, err := net.ResolveTCPAddr("tcp", c.Server.Addr)
-	c.must(err)
 	c.seed(limit(1))
-	c.awaitStored(c.open(fmt.Sprint(c.url(testserver.FreeAddr(c.T)), "&grpc-port=", server.Port+1000)), limit(1))
+	c.awaitStored(c.withoutMainPort(), limit(1))
 }
 
 func borrowedClientIsSharedAndLeftOpen(c config) {

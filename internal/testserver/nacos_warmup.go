@@ -17,7 +17,12 @@ import (
 // longer over its first ones than the SDK waits.
 func (s *Server) warmUpNacos(ctx context.Context, grpcAddr string) error {
 	if s.User != "" {
-		_, _ = s.call(ctx, http.MethodPost, "/nacos/v1/auth/users/login", "username=warm-up&password=none")
+		for _, route := range []string{"/nacos/v1/auth/users/login", "/nacos/v3/auth/user/login"} {
+			_, _ = s.call(ctx, http.MethodPost, route, "username=warm-up&password=none")
+		}
+	}
+	for _, route := range []string{"/nacos/v3/admin/cs/config?", "/nacos/v1/cs/configs?show=all&"} {
+		_, _ = s.call(ctx, http.MethodGet, route+"dataId=warm-up&group=G&groupName=G", "")
 	}
 	security := insecure.NewCredentials()
 	if s.TLS != nil {
