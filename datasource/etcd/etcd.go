@@ -13,8 +13,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"strconv"
+	"strings"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -26,6 +29,13 @@ import (
 
 	"github.com/sluice/sluice/datasource/driver"
 	"github.com/sluice/sluice/datasource/internal/history"
+	"github.com/sluice/sluice/datasource/internal/pause"
+)
+
+// A call that one member can't serve is tried on the others this often, and for this long.
+const (
+	otherMemberPause = 20 * time.Millisecond
+	otherMemberWait  = 2 * time.Second
 )
 
 // A Driver reads, watches and writes one key. A revision is the key's ModRevision.
@@ -70,10 +80,12 @@ func (d *Driver) Name() string { return d.name }
 func (d *Driver) Close() error { return d.link.close() }
 
 // Read makes a linearizable read of the key.
-func (d *Driver) Read(ctx context.Context) (doc driver.Document, err error) {
-	err = d.call(func(client *clientv3.Client) error {
+func (d *Driver) Read(ctx context.Context) (driver.Document, error) { return d.read(ctx) }
+
+func (d *Driver) read(ctx context.Context, options ...clientv3.OpOption) (doc driver.Document, err error) {
+	err = d.call(ctx, func(client *clientv3.Client) error {
 		observe := d.history.Begin()
-		reply, err := client.Get(clientv3.WithRequireLeader(ctx), d.key)
+		reply, err := client.Get(clientv3.WithRequireLeader(ctx), d.key, options...)
 		if err != nil {
 			return err
 		}
@@ -87,9 +99,25 @@ func (d *Driver) Read(ctx context.Context) (doc driver.Document, err error) {
 	return doc, err
 }
 
-// Write puts the key in a transaction that compares its revision.
+// ReadIfChanged fetches the value only if the key has left the given revision.
+func (d *Driver) ReadIfChanged(ctx context.Context, revision string) (driver.Document, error) {
+	doc, err := d.read(ctx, clientv3.WithKeysOnly())
+	switch {
+	case err != nil:
+		return driver.Document{}, err
+	case doc.Revision == revision:
+		return driver.Document{}, driver.ErrUnchanged
+	}
+	return d.read(ctx)
+}
+
+// Write puts the key in a transaction that compares its revision. The key keeps its lease.
 func (d *Driver) Write(ctx context.Context, data []byte, ifRevision string) (string, error) {
-	return d.commit(ctx, ifRevision, clientv3.OpPut(d.key, string(data)))
+	var options []clientv3.OpOption
+	if ifRevision != driver.Absent { // etcd refuses the option for a new key
+		options = append(options, clientv3.WithIgnoreLease())
+	}
+	return d.commit(ctx, ifRevision, clientv3.OpPut(d.key, string(data), options...))
 }
 
 // Delete deletes the key in a transaction that compares its revision.
@@ -105,7 +133,7 @@ func (d *Driver) commit(ctx context.Context, ifRevision string, op clientv3.Op) 
 			return "", driver.ErrConflict
 		}
 	}
-	err = d.call(func(client *clientv3.Client) error {
+	err = d.call(ctx, func(client *clientv3.Client) error {
 		unchanged := clientv3.Compare(clientv3.ModRevision(d.key), "=", expected)
 		reply, err := client.Txn(clientv3.WithRequireLeader(ctx)).If(unchanged).Then(op).Commit()
 		if err != nil {
@@ -129,26 +157,35 @@ func (d *Driver) Watch(ctx context.Context, changed func(driver.Change)) error {
 		if err != nil {
 			return err
 		}
-		stream, err := pb.NewWatchClient(client.ActiveConnection()).
-			Watch(clientv3.WithRequireLeader(ctx), grpc.MaxCallRecvMsgSize(math.MaxInt32))
-		if err != nil {
-			return err
-		}
-		create := &pb.WatchRequest_CreateRequest{CreateRequest: &pb.WatchCreateRequest{Key: []byte(d.key), PrevKv: true}}
-		if err := stream.Send(&pb.WatchRequest{RequestUnion: create}); err != nil {
-			return err
-		}
-		for {
-			reply, err := stream.Recv()
-			if err != nil {
-				return err
+		var stream pb.Watch_WatchClient
+		var reply *pb.WatchResponse
+		err = d.onUsableMember(ctx, func() (err error) {
+			if stream, err = openWatch(ctx, client, &pb.WatchCreateRequest{Key: []byte(d.key), PrevKv: true}); err == nil {
+				reply, err = stream.Recv()
 			}
+			return err
+		})
+		for ; err == nil; reply, err = stream.Recv() {
 			if reply.Canceled {
 				return fmt.Errorf("the server ended the watch: %q", reply.CancelReason)
 			}
 			changed(lastChange(reply.Events))
 		}
+		return err
 	})
+}
+
+func openWatch(ctx context.Context, client *clientv3.Client, create *pb.WatchCreateRequest) (pb.Watch_WatchClient, error) {
+	stream, err := pb.NewWatchClient(client.ActiveConnection()).
+		Watch(clientv3.WithRequireLeader(ctx), grpc.MaxCallRecvMsgSize(math.MaxInt32))
+	if err != nil {
+		return nil, err
+	}
+	// If the stream has been refused already, Send gives io.EOF and Recv the reason.
+	if err := stream.Send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: create}}); err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	return stream, nil
 }
 
 func lastChange(events []*mvccpb.Event) driver.Change {
@@ -167,12 +204,12 @@ func documentOf(kv *mvccpb.KeyValue) driver.Document {
 }
 
 // call runs do with the client, and puts its error in the driver's terms.
-func (d *Driver) call(do func(*clientv3.Client) error) error {
+func (d *Driver) call(ctx context.Context, do func(*clientv3.Client) error) error {
 	client, err := d.link.client()
 	if err != nil {
 		return err
 	}
-	err = do(client)
+	err = d.onUsableMember(ctx, func() error { return do(client) })
 	switch {
 	case isAny(err, rpctypes.ErrAuthFailed, rpctypes.ErrPermissionDenied) || needsLogin(err):
 		return fmt.Errorf("%w: %w", driver.ErrDenied, err)
@@ -188,6 +225,20 @@ func (d *Driver) call(do func(*clientv3.Client) error) error {
 		}
 	}
 	return err
+}
+
+// onUsableMember repeats a call that reached a learner, or a member cut off from
+// its leader. Both refuse a call before they act on it. The client takes the
+// connected members in turn, and the others may need a moment to connect.
+func (d *Driver) onUsableMember(ctx context.Context, call func() error) error {
+	for until := time.Now().Add(otherMemberWait); ; {
+		err := call()
+		// The name of the learner's error differs between versions of the client.
+		unusable := err != nil && (isAny(err, rpctypes.ErrNoLeader) || strings.Contains(err.Error(), "not supported for learner"))
+		if !unusable || len(d.hosts) < 2 || time.Now().After(until) || !pause.For(ctx, otherMemberPause) {
+			return err
+		}
+	}
 }
 
 // needsLogin reports whether err is cured by a new token.

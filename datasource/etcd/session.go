@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -21,8 +22,16 @@ import (
 // the login meant to replace it, which etcd 3.4 refuses for ever.
 type session struct {
 	username, password string
-	token              atomic.Pointer[string] // nil before a login; "" if the server wants none
+	token              atomic.Pointer[token] // nil before a login
 }
+
+type token struct {
+	value  string // "" if the server wants none
+	issued time.Time
+}
+
+// freshFor is how long a token is sure to be valid. etcd counts lifetimes in seconds.
+const freshFor = 250 * time.Millisecond
 
 func newSession(addr driver.Address) (*session, error) {
 	s := &session{username: addr.Username, password: addr.Password}
@@ -46,7 +55,7 @@ func (s *session) unary(ctx context.Context, method string, req, reply any, conn
 		return invoke(ctx, method, req, reply, conn, opts...)
 	}
 	if token := s.token.Load(); token != nil {
-		if err := invoke(withToken(ctx, *token), method, req, reply, conn, opts...); !needsLogin(err) {
+		if err := invoke(withToken(ctx, token), method, req, reply, conn, opts...); !needsLogin(err) {
 			return err
 		}
 	}
@@ -57,32 +66,33 @@ func (s *session) unary(ctx context.Context, method string, req, reply any, conn
 	return invoke(withToken(ctx, token), method, req, reply, conn, opts...)
 }
 
-// stream opens a watch with a new token, since it could not tell that an old one had expired.
-func (s *session) stream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
-	if s.username != "" {
-		token, err := s.login(ctx, conn)
-		if err != nil {
+// stream opens a watch with a fresh token, since it could not tell that an old one
+// had expired. A login before every attempt would not do: two members take calls
+// in turn, so one would get all the logins and the other, perhaps a learner, all the watches.
+func (s *session) stream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (_ grpc.ClientStream, err error) {
+	token := s.token.Load()
+	if s.username != "" && (token == nil || time.Since(token.issued) > freshFor) {
+		if token, err = s.login(ctx, conn); err != nil {
 			return nil, err
 		}
-		ctx = withToken(ctx, token)
 	}
-	return open(ctx, desc, conn, method, opts...)
+	return open(withToken(ctx, token), desc, conn, method, opts...)
 }
 
-func (s *session) login(ctx context.Context, conn *grpc.ClientConn) (string, error) {
+func (s *session) login(ctx context.Context, conn *grpc.ClientConn) (*token, error) {
 	reply, err := pb.NewAuthClient(conn).Authenticate(ctx, &pb.AuthenticateRequest{Name: s.username, Password: s.password})
 	if err != nil && !isAny(err, rpctypes.ErrAuthNotEnabled) {
 		s.token.Store(nil)
-		return "", err
+		return nil, err
 	}
-	token := reply.GetToken()
-	s.token.Store(&token)
-	return token, nil
+	fresh := &token{value: reply.GetToken(), issued: time.Now()}
+	s.token.Store(fresh)
+	return fresh, nil
 }
 
-func withToken(ctx context.Context, token string) context.Context {
-	if token == "" {
+func withToken(ctx context.Context, token *token) context.Context {
+	if token == nil || token.value == "" {
 		return ctx
 	}
-	return metadata.AppendToOutgoingContext(ctx, rpctypes.TokenFieldNameGRPC, token)
+	return metadata.AppendToOutgoingContext(ctx, rpctypes.TokenFieldNameGRPC, token.value)
 }

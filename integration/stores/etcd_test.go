@@ -1,8 +1,11 @@
 package stores
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -60,6 +63,8 @@ func TestCurrentEtcd(t *testing.T) {
 		opts = append(opts, testserver.WithCurrentEtcd())
 		return testserver.Etcd(tb, opts...)
 	}
+	t.Run("History", func(t *testing.T) { etcdHistory(current.site(t, current.start(t))) })
+	t.Run("Learner", func(t *testing.T) { etcdLearner(t, testserver.WithCurrentEtcd()) })
 	current.test(t)
 }
 
@@ -67,31 +72,103 @@ func TestEtcdPeculiarities(t *testing.T) {
 	t.Parallel()
 	server := testserver.Etcd(t)
 	together(t, map[string]func(*testing.T){
-		"Compaction":     func(t *testing.T) { etcdCompaction(etcdStore.site(t, server)) },
-		"EmptyValue":     func(t *testing.T) { emptyValueIsRefused(etcdStore.site(t, server)) },
-		"LeadingSlash":   func(t *testing.T) { etcdLeadingSlash(etcdStore.site(t, server)) },
-		"SuppliedClient": func(t *testing.T) { etcdSuppliedClient(etcdStore.site(t, server)) },
-		"LostLeader":     etcdLostLeader,
-		"RevokedAccess":  func(t *testing.T) { etcdRevokedAccess(etcdStore.site(t, testserver.Etcd(t, testserver.WithAuth()))) },
+		"Compaction":      func(t *testing.T) { etcdCompaction(etcdStore.site(t, server)) },
+		"EmptyValue":      func(t *testing.T) { emptyValueIsRefused(etcdStore.site(t, server)) },
+		"LeadingSlash":    func(t *testing.T) { etcdLeadingSlash(etcdStore.site(t, server)) },
+		"SuppliedClient":  func(t *testing.T) { etcdSuppliedClient(etcdStore.site(t, server)) },
+		"Lease":           func(t *testing.T) { etcdWriteKeepsLease(etcdStore.site(t, server)) },
+		"History":         func(t *testing.T) { etcdHistory(etcdStore.site(t, testserver.Etcd(t))) },
+		"Learner":         func(t *testing.T) { etcdLearner(t) },
+		"LearnerAndLogin": func(t *testing.T) { etcdLearner(t, testserver.WithAuth()) },
+		"LostLeader":      etcdLostLeader,
+		"RevokedAccess":   func(t *testing.T) { etcdRevokedAccess(etcdStore.site(t, testserver.Etcd(t, testserver.WithAuth()))) },
 	})
 }
 
-func etcdCompaction(t *site) {
-	compact := func() {
-		t.must(withEtcd(t.server, func(ctx context.Context, client *clientv3.Client) error {
-			reply, err := client.Get(ctx, t.name)
-			if err == nil {
-				_, err = client.Compact(ctx, reply.Header.Revision, clientv3.WithCompactPhysical())
+// compactEtcd drops all history before the present.
+func (t *site) compactEtcd() {
+	t.must(withEtcd(t.server, func(ctx context.Context, client *clientv3.Client) error {
+		reply, err := client.Get(ctx, t.name)
+		if err == nil {
+			_, err = client.Compact(ctx, reply.Header.Revision, clientv3.WithCompactPhysical())
+		}
+		return err
+	}))
+}
+
+func etcdWriteKeepsLease(t *site) {
+	t.must(withEtcd(t.server, func(ctx context.Context, client *clientv3.Client) error {
+		lease, err := client.Grant(ctx, 3600)
+		t.must(err)
+		put, err := client.Put(ctx, t.name, "[]", clientv3.WithLease(lease.ID))
+		t.must(err)
+		_, err = t.open().Write(ctx, datasourcetest.Limit(1), strconv.FormatInt(put.Header.Revision, 10))
+		t.must(err)
+		reply, err := client.Get(ctx, t.name)
+		if err == nil && reply.Kvs[0].Lease != int64(lease.ID) {
+			t.Errorf("the key's lease is %d, want %d", reply.Kvs[0].Lease, lease.ID)
+		}
+		return err
+	}))
+}
+
+func etcdHistory(t *site) {
+	src, neighbour := t.open(), t.with(func(s *site) { s.name += "-neighbour" })
+	const deleted = -1
+	change := func(limits ...int) {
+		for _, n := range limits {
+			if neighbour.publish(n); n == deleted {
+				t.must(t.key().Delete())
+			} else {
+				t.publish(n)
 			}
-			return err
-		}))
+		}
 	}
+	want := func(limits ...int) {
+		t.Helper()
+		versions, err := src.History(t.Context(), 100)
+		t.must(err)
+		if !slices.EqualFunc(versions, limits, func(v datasource.Version, n int) bool {
+			return n == deleted && v.Revision == datasource.Absent || bytes.Equal(v.Data, datasourcetest.Limit(n))
+		}) {
+			t.Errorf("the history is %s, want the limits %v", versions, limits)
+		}
+	}
+	want()
+	change(1, 2, deleted, 3, deleted)
+	want(deleted, 3, deleted, 2, 1)
+	change(4, 5)
+	want(5, 4, deleted, 3, deleted, 2, 1)
+	t.compactEtcd()
+	want(5)
+	change(deleted, 6)
+	want(6, deleted, 5)
+}
+
+// The client takes the members in turn, as they connect, and a learner refuses reads, writes and watches.
+func etcdLearner(tt *testing.T, opts ...testserver.Option) {
+	voter, learner := testserver.EtcdWithLearner(tt, opts...)
+	direct := etcdStore.site(tt, voter)
+	direct.publish(0)
+	t := direct.through(voter.Addr, learner.Addr)
+	for n := range 20 {
+		src := t.open()
+		doc, err := src.Read(t.Context())
+		t.must(err)
+		_, err = src.Write(t.Context(), datasourcetest.Limit(n+1), doc.Revision)
+		t.must(errors.Join(err, src.Close()))
+	}
+	f := t.follow(30, datasource.WithPollInterval(time.Hour))
+	t.watchBrings(f, 31)
+}
+
+func etcdCompaction(t *site) {
 	t, link := t.behindProxy()
 	f := t.follow(1, datasource.WithPollInterval(time.Hour))
 	link.Cut()
 	t.publish(2)
 	t.publish(3)
-	compact()
+	t.compactEtcd()
 	link.Heal()
 	t.recovers(f, 3)
 	t.watchBrings(f, 4)
@@ -99,7 +176,7 @@ func etcdCompaction(t *site) {
 	// A deletion at the very revision of a compaction is one that a resumed watch misses.
 	link.Cut()
 	t.must(t.key().Delete())
-	compact()
+	t.compactEtcd()
 	link.Heal()
 	f.AwaitHealth(datasource.Missing)
 }

@@ -39,35 +39,9 @@ func EtcdCluster(tb testing.TB, size int, opts ...Option) []*Server {
 	tb.Helper()
 	o := collect(opts)
 	certs := o.certs(tb)
-	p := etcdProgram
-	if o.current {
-		p = currentEtcdProgram
-	}
 	members, peers := make([]*Server, size), make([]string, size)
 	for i := range members {
-		port := reservePorts(tb)
-		s := newServer(tb, p, port, certs)
-		name, peerURL := "member"+strconv.Itoa(i), "http://"+address(port+1)
-		s.args = []string{
-			"--name", name, "--data-dir", s.dataDir(),
-			"--listen-client-urls", s.URL(), "--advertise-client-urls", s.URL(),
-			"--listen-peer-urls", peerURL, "--initial-advertise-peer-urls", peerURL,
-			"--heartbeat-interval", "50", "--election-timeout", "500", "--bcrypt-cost", "4",
-		}
-		if certs != nil {
-			s.args = append(s.args, "--cert-file", certs.CertFile, "--key-file", certs.KeyFile)
-		}
-		if o.mutualTLS {
-			s.args = append(s.args, "--client-cert-auth", "--trusted-ca-file", certs.CAFile)
-		}
-		if o.auth {
-			s.User, s.Password = "root", password
-		}
-		if o.tokenTTL > 0 {
-			s.args = append(s.args, "--auth-token-ttl", strconv.Itoa(int(o.tokenTTL.Seconds())))
-		}
-		s.ready = s.answers("/health")
-		members[i], peers[i] = s, name+"="+peerURL
+		members[i], peers[i] = newEtcdMember(tb, "member"+strconv.Itoa(i), o, certs)
 	}
 	for _, s := range members {
 		s.args = append(append(s.args, "--initial-cluster", strings.Join(peers, ",")), o.args...)
@@ -77,6 +51,62 @@ func EtcdCluster(tb testing.TB, size int, opts ...Option) []*Server {
 	}
 	StartAll(members...)
 	return members
+}
+
+// EtcdWithLearner starts a cluster of one voting member and one learner, which
+// accepts connections and refuses nearly every call.
+func EtcdWithLearner(tb testing.TB, opts ...Option) (voter, learner *Server) {
+	tb.Helper()
+	o := collect(opts)
+	certs := o.certs(tb)
+	voter, voterPeer := newEtcdMember(tb, "voter", o, certs)
+	learner, learnerPeer := newEtcdMember(tb, "learner", o, certs)
+	voter.args = append(voter.args, "--initial-cluster", voterPeer, "--strict-reconfig-check=false")
+	voter.Start()
+	_, peerURL, _ := strings.Cut(learnerPeer, "=")
+	voter.await(func(ctx context.Context) error {
+		_, err := voter.call(ctx, http.MethodPost, "/v3/cluster/member/add", fmt.Sprintf(`{"peerURLs":[%q],"isLearner":true}`, peerURL))
+		return err
+	})
+	learner.args = append(learner.args, "--initial-cluster", voterPeer+","+learnerPeer, "--initial-cluster-state", "existing")
+	learner.ready = learner.answers("/version")
+	learner.Start()
+	if o.auth {
+		voter.await(voter.enableEtcdAuth)
+	}
+	return voter, learner
+}
+
+// newEtcdMember returns a member that has not been started, and its entry for --initial-cluster.
+func newEtcdMember(tb testing.TB, name string, o options, certs *Certs) (s *Server, peer string) {
+	tb.Helper()
+	p := etcdProgram
+	if o.current {
+		p = currentEtcdProgram
+	}
+	port := reservePorts(tb)
+	s = newServer(tb, p, port, certs)
+	peerURL := "http://" + address(port+1)
+	s.args = []string{
+		"--name", name, "--data-dir", s.dataDir(),
+		"--listen-client-urls", s.URL(), "--advertise-client-urls", s.URL(),
+		"--listen-peer-urls", peerURL, "--initial-advertise-peer-urls", peerURL,
+		"--heartbeat-interval", "50", "--election-timeout", "500", "--bcrypt-cost", "4",
+	}
+	if certs != nil {
+		s.args = append(s.args, "--cert-file", certs.CertFile, "--key-file", certs.KeyFile)
+	}
+	if o.mutualTLS {
+		s.args = append(s.args, "--client-cert-auth", "--trusted-ca-file", certs.CAFile)
+	}
+	if o.auth {
+		s.User, s.Password = "root", password
+	}
+	if o.tokenTTL > 0 {
+		s.args = append(s.args, "--auth-token-ttl", strconv.Itoa(int(o.tokenTTL.Seconds())))
+	}
+	s.ready = s.answers("/health")
+	return s, name + "=" + peerURL
 }
 
 func (s *Server) enableEtcdAuth(ctx context.Context) error {
