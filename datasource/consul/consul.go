@@ -14,38 +14,59 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"path"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/consul/api"
-	"golang.org/x/time/rate"
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/sluice/sluice/datasource/driver"
 	"github.com/sluice/sluice/datasource/internal/history"
 )
 
-const (
-	blockFor = 30 * time.Second
-	// The server adds up to a sixteenth to the wait.
-	blockDeadline = blockFor + blockFor/16 + 4*time.Second
-	// A query on an absent key wakes for writes to any other.
-	querySpacing = 100 * time.Millisecond
-	queryBurst   = 4
-)
+// maxReads is how many reads one connection's drivers make at a time. Each takes
+// a TCP connection, and Consul limits those of one client address.
+const maxReads = 2
 
 // A Driver reads, watches and writes one key. A revision is the key's ModifyIndex.
 type Driver struct {
-	name      string
-	key       string
+	name    string
+	key     string
+	conn    *connection
+	release func() // nil if the connection belongs to the program, or to another driver
+	history history.Tracker
+}
+
+// A connection is the way to Consul, which the drivers of several keys may share.
+type connection struct {
+	addr      driver.Address // its hosts and scope, without a key
 	agents    []*api.KV
 	preferred atomic.Int64           // the agent that last answered
 	token     func() (string, error) // "" leaves it to the client
-	release   func()
-	history   history.Tracker
+	reads     *semaphore.Weighted
+	lists     singleflight.Group
+
+	mu           sync.Mutex
+	keys         []string
+	watchEachKey bool // see errWatchEachKey
+}
+
+func newConnection(hosts []string, config *api.Config) *connection {
+	return &connection{
+		addr: driver.Address{Scheme: "consul", Hosts: hosts, Params: map[string]string{
+			"datacenter": config.Datacenter, "namespace": config.Namespace, "partition": config.Partition,
+		}},
+		token: func() (string, error) { return "", nil },
+		reads: semaphore.NewWeighted(maxReads),
+	}
 }
 
 // New returns a driver that uses the program's client. The client does not tell
@@ -53,30 +74,33 @@ type Driver struct {
 // last good copy, so give the config that it was made from too.
 // Any timeout on its HTTP client should be above 40 seconds.
 func New(client *api.Client, config *api.Config, key string) (*Driver, error) {
-	d, err := newDriver([]string{hostOf(config.Address)}, config, key)
+	conn := newConnection([]string{hostOf(config.Address)}, config)
+	conn.agents = []*api.KV{client.KV()}
+	return conn.newDriver(key)
+}
+
+// Share returns a driver for another key, over this driver's connections.
+func (d *Driver) Share(addr driver.Address) (driver.Driver, error) {
+	other, err := d.conn.newDriver(addr.Key)
 	if err != nil {
 		return nil, err
 	}
-	d.agents = []*api.KV{client.KV()}
-	return d, nil
+	return other, nil
 }
 
-func newDriver(hosts []string, config *api.Config, key string) (*Driver, error) {
+func (c *connection) newDriver(key string) (*Driver, error) {
 	// Consul reads a key with a leading slash as one without, and redirects other
 	// unclean paths, which would turn a write into a read.
 	key = strings.TrimLeft(key, "/")
 	if key == "" || path.Clean("/"+key) != "/"+key {
 		return nil, fmt.Errorf(`key %q must not be empty, end in "/" or hold "//", "/./" or "/../"`, key)
 	}
-	addr := driver.Address{Scheme: "consul", Hosts: hosts, Key: key, Params: map[string]string{
-		"datacenter": config.Datacenter, "namespace": config.Namespace, "partition": config.Partition,
-	}}
-	return &Driver{
-		name:    addr.Name("datacenter", "namespace", "partition"),
-		key:     key,
-		token:   func() (string, error) { return "", nil },
-		release: func() {},
-	}, nil
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.keys = append(c.keys, key)
+	addr := c.addr
+	addr.Key = key
+	return &Driver{name: addr.Name("datacenter", "namespace", "partition"), key: key, conn: c}, nil
 }
 
 // Name returns the key's URL.
@@ -84,7 +108,9 @@ func (d *Driver) Name() string { return d.name }
 
 // Close closes the driver's connections, unless the program supplied the client.
 func (d *Driver) Close() error {
-	d.release()
+	if d.release != nil {
+		d.release()
+	}
 	return nil
 }
 
@@ -109,13 +135,17 @@ func documentOf(pair *api.KVPair) driver.Document {
 
 // find asks one agent after another for the key, until one answers.
 func (d *Driver) find(ctx context.Context) (pair *api.KVPair, err error) {
-	for left := len(d.agents); left > 0; left-- {
-		agent := d.preferred.Load()
+	if err := d.conn.reads.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer d.conn.reads.Release(1)
+	for left := len(d.conn.agents); left > 0; left-- {
+		agent := d.conn.preferred.Load()
 		pair, err = d.readWithinShare(ctx, agent, left)
 		if err == nil || errors.Is(err, driver.ErrDenied) || errors.Is(err, context.Canceled) {
 			break
 		}
-		d.preferred.CompareAndSwap(agent, (agent+1)%int64(len(d.agents)))
+		d.conn.preferred.CompareAndSwap(agent, (agent+1)%int64(len(d.conn.agents)))
 		d.history.Break(err) // the watch may be waiting on the same dead agent
 	}
 	return pair, err
@@ -134,50 +164,39 @@ func (d *Driver) readWithinShare(ctx context.Context, agent int64, shares int) (
 
 // get reads the key once the index is past after; with 0, at once.
 func (d *Driver) get(ctx context.Context, agent int64, after uint64) (pair *api.KVPair, index uint64, err error) {
-	query := &api.QueryOptions{WaitIndex: after}
-	if after > 0 {
-		query.WaitTime = blockFor
-	}
-	if query.Token, err = d.token(); err != nil {
+	query, err := d.conn.query(ctx, after)
+	if err != nil {
 		return nil, 0, err
 	}
 	observe := d.history.Begin()
-	pair, meta, err := d.agents[agent].Get(d.key, query.WithContext(ctx))
+	pair, meta, err := d.conn.agents[agent].Get(d.key, query)
+	if index, err = indexOf(meta, err); err != nil {
+		return nil, 0, err
+	}
+	observe(index)
+	return pair, index, nil
+}
+
+// query returns the options of a read that waits until the index is past after.
+func (c *connection) query(ctx context.Context, after uint64) (query *api.QueryOptions, err error) {
+	query = &api.QueryOptions{WaitIndex: after}
+	if after > 0 {
+		query.WaitTime = blockFor
+	}
+	query.Token, err = c.token()
+	return query.WithContext(ctx), err
+}
+
+// indexOf returns the index of a read's reply, or its error in the driver's terms.
+func indexOf(meta *api.QueryMeta, err error) (uint64, error) {
 	if err != nil {
-		return nil, 0, classify(err)
+		return 0, classify(err)
 	}
 	if meta.LastIndex == 0 {
 		// A 404 from a proxy or some other server must not pass for a deletion.
-		return nil, 0, errors.New("the reply has no X-Consul-Index header, so it is not from Consul")
+		return 0, errors.New("the reply has no X-Consul-Index header, so it is not from Consul")
 	}
-	observe(meta.LastIndex)
-	return pair, meta.LastIndex, nil
-}
-
-// Watch follows the key with blocking queries.
-func (d *Driver) Watch(ctx context.Context, changed func(driver.Change)) error {
-	return d.history.Watch(ctx, func(ctx context.Context) error {
-		agent := d.preferred.Load()
-		pace := rate.NewLimiter(rate.Every(querySpacing), queryBurst)
-		var index uint64
-		var revision string
-		for {
-			if err := pace.Wait(ctx); err != nil {
-				return err
-			}
-			query, cancel := context.WithTimeout(ctx, blockDeadline)
-			pair, next, err := d.get(query, agent, index)
-			cancel()
-			if err != nil {
-				return err
-			}
-			doc := documentOf(pair)
-			if index == 0 || doc.Revision != revision {
-				changed(driver.Change{Document: doc, Replaced: revision})
-			}
-			index, revision = next, doc.Revision
-		}
-	})
+	return meta.LastIndex, nil
 }
 
 // Write is a check-and-set. Consul does not tell the new revision.
@@ -207,10 +226,10 @@ func (d *Driver) checkAndSet(ctx context.Context, op operation, data []byte, ifR
 		pair.ModifyIndex, pair.Flags = current.ModifyIndex, current.Flags
 	}
 	options := &api.WriteOptions{}
-	if options.Token, err = d.token(); err != nil {
+	if options.Token, err = d.conn.token(); err != nil {
 		return err
 	}
-	done, _, err := op(d.agents[d.preferred.Load()], pair, options.WithContext(ctx))
+	done, _, err := op(d.conn.agents[d.conn.preferred.Load()], pair, options.WithContext(ctx))
 	if err == nil && !done {
 		return driver.ErrConflict
 	}
@@ -227,6 +246,11 @@ func classify(err error) error {
 		return fmt.Errorf("%w: %w", driver.ErrDenied, err)
 	case http.StatusRequestEntityTooLarge:
 		return fmt.Errorf("%w: %w", driver.ErrTooLarge, err)
+	}
+	// Past its limit, Consul answers 429 or, in older versions, closes each new connection.
+	if reply.Code == http.StatusTooManyRequests || errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) ||
+		errors.Is(err, syscall.EPIPE) || err != nil && strings.HasSuffix(err.Error(), "server closed idle connection") {
+		return fmt.Errorf("%w; if Consul is up, this address may be at its limits.http_max_conns_per_client", err)
 	}
 	return err
 }

@@ -41,11 +41,12 @@ func open(_ context.Context, addr driver.Address) (driver.Driver, error) {
 	config.Namespace = cmp.Or(addr.Params["namespace"], config.Namespace)
 	config.Partition = cmp.Or(addr.Params["partition"], config.Partition)
 
-	d, err := newDriver(addr.Hosts, config, addr.Key)
+	conn := newConnection(addr.Hosts, config)
+	d, err := conn.newDriver(addr.Key)
 	if err != nil {
 		return nil, err
 	}
-	if err := d.setCredentials(addr, config); err != nil {
+	if err := conn.setCredentials(addr, config); err != nil {
 		return nil, err
 	}
 	if err := setTransport(addr, config); err != nil {
@@ -59,7 +60,7 @@ func open(_ context.Context, addr driver.Address) (driver.Driver, error) {
 		if err != nil {
 			return nil, err
 		}
-		d.agents = append(d.agents, client.KV())
+		conn.agents = append(conn.agents, client.KV())
 	}
 	return d, nil
 }
@@ -72,7 +73,7 @@ func hostOf(address string) string {
 	return address[strings.LastIndex(address, "@")+1:]
 }
 
-func (d *Driver) setCredentials(addr driver.Address, config *api.Config) error {
+func (c *connection) setCredentials(addr driver.Address, config *api.Config) error {
 	switch {
 	case addr.Username != "" && addr.Password != "":
 		config.HttpAuth = &api.HttpBasicAuth{Username: addr.Username, Password: addr.Password}
@@ -84,10 +85,10 @@ func (d *Driver) setCredentials(addr driver.Address, config *api.Config) error {
 	case token != "" && file != "":
 		return errors.New("give token or token-file, not both")
 	case token != "":
-		d.token = func() (string, error) { return token, nil }
+		c.token = func() (string, error) { return token, nil }
 	case file != "" || config.TokenFile != "":
 		file = cmp.Or(file, config.TokenFile)
-		d.token = func() (string, error) {
+		c.token = func() (string, error) {
 			text, err := os.ReadFile(file)
 			token := strings.TrimSpace(string(text))
 			if token == "" {

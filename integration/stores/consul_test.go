@@ -56,6 +56,12 @@ func TestConsulPeculiarities(t *testing.T) {
 	server := testserver.Consul(t)
 	tests := map[string]func(*testing.T){
 		"SnapshotRestore": func(t *testing.T) { consulSnapshotRestore(consulStore.site(t, testserver.Consul(t))) },
+		"ConnectionLimit": consulConnectionLimit,
+		"KindsWithoutListRights": func(t *testing.T) {
+			server := testserver.Consul(t, testserver.WithAuth(), testserver.WithArgs("-hcl", "acl { enable_key_list_policy = true }"))
+			consulKindsWithoutListRights(consulStore.site(t, server))
+		},
+		"KindsAndRestore": func(t *testing.T) { consulKindsSurviveRestore(consulStore.site(t, testserver.Consul(t))) },
 		"RevokedToken": func(t *testing.T) {
 			consulRevokedToken(consulStore.site(t, testserver.Consul(t, testserver.WithAuth())))
 		},
@@ -63,6 +69,8 @@ func TestConsulPeculiarities(t *testing.T) {
 	for name, scenario := range map[string]func(*site){
 		"EmptyValue":          emptyValueIsRefused,
 		"BusyNeighbours":      consulBusyNeighbours,
+		"KindsShareAQuery":    consulKindsShareAQuery,
+		"KindsAmongManyKeys":  consulKindsAmongManyKeys,
 		"QuietQuery":          consulQuietQuery,
 		"LeadingSlash":        consulLeadingSlash,
 		"LargestValueAndFlag": consulLargestValueKeepsFlags,
