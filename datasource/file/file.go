@@ -6,6 +6,7 @@
 package file
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -14,11 +15,13 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/sluice/sluice/datasource/driver"
 	"github.com/sluice/sluice/datasource/internal/atomicfile"
+	"github.com/sluice/sluice/datasource/internal/pause"
 )
 
 func init() {
@@ -39,6 +42,7 @@ func init() {
 // A Driver reads, watches and writes one file. A revision is a digest of the content.
 type Driver struct {
 	path string
+	last atomic.Pointer[snapshot] // what Read last returned
 }
 
 // New returns a driver for the file at path, which need not exist yet.
@@ -52,43 +56,88 @@ func New(path string) *Driver {
 // Name returns the file's absolute path.
 func (d *Driver) Name() string { return d.path }
 
-// Close does nothing: the driver holds nothing between calls.
+// Close does nothing: the driver holds nothing open between calls.
 func (d *Driver) Close() error { return nil }
 
-// Read returns the file's content. An overwrite empties a file before it fills
-// it, so an empty file is given a moment to fill.
+var (
+	errUnfinished = errors.New("the file is still being written")
+	errOldMount   = errors.New("the file is mounted by itself and has been replaced on the host, so this is its old content; " +
+		"restart the container, and mount the file's directory in its place")
+	errMounted = errors.New("the file is mounted by itself, so it can't be replaced from here; " +
+		"mount its directory in its place, with write access")
+)
+
+// Read returns the file's content, once that seems complete: it waits a moment if
+// the file is empty, and longer if it is YAML that may still be being written.
 func (d *Driver) Read(ctx context.Context) (driver.Document, error) {
-	for waited := time.Duration(0); ; waited += quietPeriod {
-		doc, err := d.read(ctx)
-		if err != nil || len(doc.Data) > 0 || waited >= 10*quietPeriod {
-			return doc, classify(err)
+	previous := d.last.Load()
+	// The first read gives the old content, since a service should not start without rules.
+	if _, replaced := mountState(d.path); replaced && previous != nil {
+		return driver.Document{}, errOldMount
+	}
+	var seen []byte
+	for since := time.Now(); ; {
+		now, err := d.read(ctx)
+		if err != nil {
+			return driver.Document{}, classify(err)
 		}
-		select {
-		case <-time.After(quietPeriod):
-		case <-ctx.Done():
-			return driver.Document{}, ctx.Err()
+		if !bytes.Equal(now.data, seen) {
+			seen, since = now.data, time.Now()
+		}
+		wait := now.unsettledFor(previous, since)
+		if wait <= 0 {
+			d.last.Store(&now)
+			return documentOf(bytes.Clone(now.data)), nil
+		}
+		if !pause.For(ctx, min(wait, max(quietPeriod, time.Since(since)/4))) {
+			return driver.Document{}, fmt.Errorf("%w: %s", errUnfinished, ctx.Err().Error())
 		}
 	}
 }
 
-func (d *Driver) read(ctx context.Context) (driver.Document, error) {
+func (d *Driver) read(ctx context.Context) (s snapshot, err error) {
 	// The path may be a pipe, as in <(command), which must not block for ever.
 	f, err := os.OpenFile(d.path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
-		return driver.Document{}, err
+		return snapshot{}, err
 	}
 	defer func() { _ = f.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = f.SetReadDeadline(time.Now()) })()
 
-	var doc driver.Document
-	if doc.Data, err = io.ReadAll(io.LimitReader(f, driver.MaxSize+1)); err != nil {
-		return driver.Document{}, err
+	if s.data, err = io.ReadAll(io.LimitReader(f, driver.MaxSize+1)); err != nil {
+		return snapshot{}, err
 	}
-	if len(doc.Data) > driver.MaxSize {
-		return driver.Document{}, fmt.Errorf("%w: the limit is %d bytes", driver.ErrTooLarge, driver.MaxSize)
+	if len(s.data) > driver.MaxSize {
+		return snapshot{}, fmt.Errorf("%w: the limit is %d bytes", driver.ErrTooLarge, driver.MaxSize)
 	}
+	if mayBeCutOff(s.data) {
+		s.writers = writersOf(f)
+	}
+	if s.info, err = f.Stat(); err == nil && s.info.Size() > int64(len(s.data)) && s.writers == noWriters {
+		s.writers = writersUnknown // one may have finished since the content was read
+	}
+	return s, err
+}
+
+func documentOf(data []byte) driver.Document {
+	doc := driver.Document{Data: data}
 	doc.Revision = doc.Digest()
-	return doc, nil
+	return doc
+}
+
+// PrepareWrite refuses a file that can't be replaced.
+func (d *Driver) PrepareWrite(_ context.Context, data []byte, ifRevision string, _ driver.WriteOptions) (driver.PreparedWrite, error) {
+	return driver.PreparedWrite{Commit: func(ctx context.Context) (string, error) { return d.Write(ctx, data, ifRevision) }}, d.checkReplaceable()
+}
+
+func (d *Driver) checkReplaceable() error {
+	if info, err := os.Stat(d.path); err == nil && !info.Mode().IsRegular() {
+		return rejected(errors.New("not a regular file"))
+	}
+	if mounted, _ := mountState(d.path); mounted {
+		return rejected(errMounted)
+	}
+	return nil
 }
 
 // Write replaces the file atomically, keeping its mode. Through a symbolic link
@@ -104,7 +153,7 @@ func (d *Driver) Write(ctx context.Context, data []byte, ifRevision string) (str
 	if err := f.Replace(data, 0o666); err != nil {
 		return "", rejected(err)
 	}
-	return driver.Document{Data: data}.Digest(), nil
+	return documentOf(data).Revision, nil
 }
 
 // Delete removes the file, or a symbolic link's target.
@@ -123,18 +172,22 @@ func (d *Driver) Delete(ctx context.Context, ifRevision string) error {
 
 // lockAt locks target, provided that the file is at the given revision.
 func (d *Driver) lockAt(ctx context.Context, target, revision string) (*atomicfile.File, error) {
-	if info, err := os.Stat(d.path); err == nil && !info.Mode().IsRegular() {
-		return nil, rejected(errors.New("not a regular file"))
+	if err := d.checkReplaceable(); err != nil {
+		return nil, err
 	}
 	f, err := atomicfile.Lock(ctx, target)
 	if err != nil {
 		return nil, rejected(err)
 	}
-	doc, err := d.read(ctx)
+	stored, err := d.read(ctx)
+	current := driver.Absent
+	if err == nil {
+		current = documentOf(stored.data).Revision
+	}
 	switch {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		err = rejected(err)
-	case doc.Revision != revision:
+	case current != revision:
 		err = driver.ErrConflict
 	default:
 		return f, nil
@@ -173,6 +226,9 @@ func classify(err error) error {
 func rejected(err error) error {
 	if errors.Is(err, fs.ErrPermission) {
 		return classify(err)
+	}
+	if errors.Is(err, syscall.EBUSY) { // where mountState can't tell
+		err = errMounted
 	}
 	return fmt.Errorf("%w: %w", driver.ErrNotStored, err)
 }

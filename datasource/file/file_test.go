@@ -162,8 +162,9 @@ func TestEmptyOversizedAndMissingFilesKeepTheRules(tt *testing.T) {
 	}
 	t.must(os.Remove(t.path("rules.json")))
 	f.AwaitHealth(datasource.Missing)
-	if _, err := datasourcetest.Follow(tt, t.open("rules.json"), copies); !errors.Is(err, fs.ErrNotExist) {
-		t.Errorf("Bind to a missing file that has a copy: %v, want an error", err)
+	t.follow("rules.json", copies).WantLimits(1)
+	if _, err := datasourcetest.Follow(tt, t.open("rules.json"), datasource.WithoutCopy()); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("Bind to a missing file that has no copy: %v, want an error", err)
 	}
 	t.write("rules.json", 2)
 	f.AwaitLimit(2)
