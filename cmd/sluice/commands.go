@@ -16,6 +16,8 @@ func commands() []*cobra.Command {
 		newPushCommand(),
 		newPullCommand(),
 		newDiffCommand(),
+		newHistoryCommand(),
+		newRollbackCommand(),
 		newWatchCommand(),
 
 		// Guard.

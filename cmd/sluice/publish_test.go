@@ -46,10 +46,11 @@ func publishedFile(t *testing.T, text string) string {
 
 func TestPush(t *testing.T) {
 	const (
-		goDialect = `[{"resource": "/sayHi", "threshold": 5}]`
-		bundle    = `{"flow": [{"resource": "/sayHi", "count": 5}]}`
-		shadow    = `[{"resource": "/sayHi", "count": 5, "mode": "shadow"}]`
-		breaker   = `[{"resource": "/sayHi", "count": 5, "timeWindow": 10}]`
+		goDialect  = `[{"resource": "/sayHi", "threshold": 5}]`
+		bundle     = `{"flow": [{"resource": "/sayHi", "count": 5}]}`
+		shadow     = `[{"resource": "/sayHi", "count": 5, "mode": "shadow"}]`
+		unknownKey = `[{"resource": "/sayHi", "count": 5, "shadow": true}]`
+		breaker    = `[{"resource": "/sayHi", "count": 5, "timeWindow": 10}]`
 	)
 	for name, test := range map[string]struct {
 		stored, pushed string
@@ -58,29 +59,37 @@ func TestPush(t *testing.T) {
 		written        bool
 		says           string
 	}{
-		"a change":                {publishedFive, publishedNine, nil, exitOK, true, "count"},
-		"a new key":               {"", publishedNine, nil, exitOK, true, "does not exist yet"},
-		"the same text":           {publishedFive, publishedFive, nil, exitOK, false, "No difference"},
-		"the same rules":          {publishedFive, publishedFive + "\n", nil, exitOK, true, "only the text"},
-		"over a bad document":     {"[{", publishedNine, nil, exitOK, true, "stored document is bad"},
-		"a dry run":               {publishedFive, publishedNine, []string{"--dry-run"}, exitOK, false, "Dry run"},
-		"a bad file":              {publishedFive, `[{"resource": "a", "cuont": 1}]`, []string{"--force"}, exitFailure, false, "standard input:1:20"},
-		"a failed pipe":           {publishedFive, "", nil, exitFailure, false, "empty"},
-		"the wrong kind":          {publishedFive, breaker, []string{"--kind", "flow", "--force"}, exitFailure, false, "timeWindow"},
-		"an unknown kind":         {publishedFive, publishedNine, []string{"--kind", "flwo"}, exitUsage, false, "flwo"},
-		"an old revision":         {publishedFive, publishedNine, []string{"--if-revision", "7"}, exitFailure, false, "conflict"},
-		"an empty revision":       {publishedFive, publishedNine, []string{"--if-revision="}, exitUsage, false, "empty"},
-		"create only, and absent": {"", publishedNine, []string{"--if-revision", "none"}, exitOK, true, "Wrote"},
-		"create only, but there":  {publishedFive, publishedNine, []string{"--if-revision", "none"}, exitFailure, false, "conflict"},
-		"another dialect":         {publishedFive, goDialect, nil, exitFailure, false, "--force"},
-		"a bundle":                {publishedFive, bundle, nil, exitFailure, false, "--force"},
-		"a bundle over no rules":  {"[]", bundle, nil, exitFailure, false, "--force"},
-		"a shadow rule":           {publishedFive, shadow, nil, exitFailure, false, "--force"},
-		"another kind":            {publishedFive, breaker, nil, exitFailure, false, "reading them as flow"},
-		"another kind, by flag":   {publishedFive, breaker, []string{"--kind", "degrade"}, exitFailure, false, "reading them as flow"},
-		"over Java's own regex":   {`[{"resource": "/(?!a).*", "regex": true, "count": 5}]`, bundle, nil, exitFailure, false, "--force"},
-		"forced":                  {publishedFive, shadow, []string{"--force"}, exitOK, true, "Java would misread"},
-		"not for Java already":    {bundle, shadow, nil, exitOK, true, "Wrote"},
+		"a change":                          {publishedFive, publishedNine, nil, exitOK, true, "count"},
+		"a new key":                         {"", publishedNine, nil, exitOK, true, "does not exist yet"},
+		"the same text":                     {publishedFive, publishedFive, nil, exitOK, false, "No difference"},
+		"the same rules":                    {publishedFive, publishedFive + "\n", nil, exitOK, true, "only the text"},
+		"over a bad document":               {"[{", publishedNine, nil, exitOK, true, "stored document is bad"},
+		"a dry run":                         {publishedFive, publishedNine, []string{"--dry-run"}, exitOK, false, "Dry run"},
+		"a bad file":                        {publishedFive, `[{"resource": "a", "cuont": 1}]`, []string{"--force"}, exitFailure, false, "standard input:1:20"},
+		"a failed pipe":                     {publishedFive, "", nil, exitFailure, false, "empty"},
+		"the wrong kind":                    {publishedFive, breaker, []string{"--kind", "flow", "--force"}, exitFailure, false, "timeWindow"},
+		"an unknown kind":                   {publishedFive, publishedNine, []string{"--kind", "flwo"}, exitUsage, false, "flwo"},
+		"an old revision":                   {publishedFive, publishedNine, []string{"--if-revision", "7"}, exitFailure, false, "conflict"},
+		"an empty revision":                 {publishedFive, publishedNine, []string{"--if-revision="}, exitUsage, false, "empty"},
+		"create only, and absent":           {"", publishedNine, []string{"--if-revision", "none"}, exitOK, true, "Wrote"},
+		"create only, but there":            {publishedFive, publishedNine, []string{"--if-revision", "none"}, exitFailure, false, "conflict"},
+		"another dialect":                   {publishedFive, goDialect, nil, exitFailure, false, "--force"},
+		"a bundle":                          {publishedFive, bundle, nil, exitFailure, false, "--force"},
+		"a bundle over no rules":            {"[]", bundle, nil, exitFailure, false, "--force"},
+		"a shadow rule":                     {publishedFive, shadow, nil, exitFailure, false, "--force"},
+		"another kind":                      {publishedFive, breaker, nil, exitFailure, false, "reading them as flow"},
+		"another kind, by flag":             {publishedFive, breaker, []string{"--kind", "degrade"}, exitFailure, false, "reading them as flow"},
+		"over Java's own regex":             {`[{"resource": "/(?!a).*", "regex": true, "count": 5}]`, bundle, nil, exitFailure, false, "--force"},
+		"forced":                            {publishedFive, shadow, []string{"--force"}, exitOK, true, "Java would misread"},
+		"a new unknown key":                 {publishedFive, unknownKey, nil, exitFailure, false, `"shadow", on line 1`},
+		"an unknown key, in a new document": {"", unknownKey, nil, exitFailure, false, "--force"},
+		"an unknown key, forced":            {publishedFive, unknownKey, []string{"--force"}, exitOK, true, "lets this through"},
+		"an unknown key that is there":      {unknownKey, strings.Replace(unknownKey, "5", "6", 1), nil, exitOK, true, "Wrote"},
+		"a note":                            {publishedFive, `[{"resource": "/sayHi", "count": 5, "owner": "orders"}]`, nil, exitOK, true, "Wrote"},
+		"a misreading that is there":        {shadow, strings.Replace(shadow, "5", "6", 1), nil, exitOK, true, "Wrote"},
+		"a worse misreading":                {shadow, bundle, nil, exitFailure, false, "--force"},
+		"another dialect already":           {goDialect, shadow, nil, exitOK, true, "Wrote"},
+		"not for Java already":              {bundle, shadow, nil, exitOK, true, "Wrote"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			path := publishedFile(t, test.stored)

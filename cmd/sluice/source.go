@@ -1,11 +1,8 @@
 package main
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
@@ -15,15 +12,17 @@ import (
 	"github.com/sluice/sluice/converter"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/datasource"
+	"github.com/sluice/sluice/datasource/file"
 )
 
 // sourceHelp ends the help of the commands that take a SOURCE.
 const sourceHelp = `
 
-A SOURCE is a file's path, or one of
+A SOURCE is a file's path, or a URL such as
   nacos://HOST:8848/DATA_ID?group=GROUP&namespace=NAMESPACE
   etcd://HOST:2379/KEY
-  consul://HOST:8500/KEY`
+  consul://HOST:8500/KEY
+With {kind} in it, a SOURCE stands for one document of each kind of rule.`
 
 // stdinName stands for standard input where a document is expected.
 const stdinName = "-"
@@ -60,51 +59,12 @@ func openSource(cmd *cobra.Command, arg string) (*datasource.Source, error) {
 	return src, nil
 }
 
-// An input is a document that an argument named.
-type input struct {
-	datasource.Document
-	name string
-	kind core.Kind // from --kind, else from the URL
-}
-
-// options returns the converter's options for the document, and then more.
-func (in input) options(more ...converter.Option) []converter.Option {
-	return append([]converter.Option{converter.WithKind(in.kind), converter.WithSource(in.name)}, more...)
-}
-
-// readInput reads a SOURCE argument, or for "-" standard input.
-func readInput(cmd *cobra.Command, arg string, kind kindFlag) (in input, err error) {
-	if arg == stdinName {
-		in = input{name: "standard input", kind: kind.Kind}
-		stdin := openStdin(cmd)
-		defer stdin.Close()
-		in.Data, err = io.ReadAll(io.LimitReader(stdin, converter.MaxSize+1))
-		return in, err
-	}
-	src, err := openSource(cmd, arg)
-	if err != nil {
-		return input{}, err
-	}
-	defer src.Close()
-	in = input{name: src.Name(), kind: cmp.Or(kind.Kind, src.Kind())}
-	in.Document, err = src.Read(cmd.Context())
-	return in, err
-}
-
-// openStdin returns standard input, with reads that end when the command is interrupted.
-func openStdin(cmd *cobra.Command) io.ReadCloser {
-	r, w := io.Pipe()
-	context.AfterFunc(cmd.Context(), func() { w.CloseWithError(context.Cause(cmd.Context())) })
-	go func() {
-		_, err := io.Copy(w, cmd.InOrStdin())
-		w.CloseWithError(err)
-	}()
-	return r
-}
+// fileSource returns the source for a path, whatever characters it has. It need not be closed.
+func fileSource(path string) *datasource.Source { return datasource.New(file.New(path)) }
 
 func isTerminal(stream any) bool {
-	file, ok := stream.(*os.File)
-	return ok && (isatty.IsTerminal(file.Fd()) || isatty.IsCygwinTerminal(file.Fd()))
+	f, ok := stream.(*os.File)
+	return ok && (isatty.IsTerminal(f.Fd()) || isatty.IsCygwinTerminal(f.Fd()))
 }
 
 // notef writes a line that is not a result.
