@@ -26,23 +26,31 @@ import (
 
 func init() {
 	driver.Register("file", driver.Opener{
-		Open: func(_ context.Context, addr driver.Address) (driver.Driver, error) {
-			if addr.Key == "" {
-				return nil, errors.New("it names no file")
-			}
-			// file:///C:/rules.json
-			if rest := strings.TrimPrefix(addr.Key, "/"); filepath.VolumeName(rest) != "" {
-				return New(rest), nil
-			}
-			return New(addr.Key), nil
-		},
+		Open: func(_ context.Context, addr driver.Address) (driver.Driver, error) { return open(addr, new(notifier)) },
 	})
 }
 
+func open(addr driver.Address, n *notifier) (driver.Driver, error) {
+	if addr.Key == "" {
+		return nil, errors.New("it names no file")
+	}
+	path := addr.Key
+	if rest := strings.TrimPrefix(path, "/"); filepath.VolumeName(rest) != "" { // file:///C:/rules.json
+		path = rest
+	}
+	d := New(path)
+	d.notifier = n
+	return d, nil
+}
+
+// Share returns a driver for another file, which gets its events as this one does.
+func (d *Driver) Share(addr driver.Address) (driver.Driver, error) { return open(addr, d.notifier) }
+
 // A Driver reads, watches and writes one file. A revision is a digest of the content.
 type Driver struct {
-	path string
-	last atomic.Pointer[snapshot] // what Read last returned
+	path     string
+	notifier *notifier
+	last     atomic.Pointer[snapshot] // what Read last returned
 }
 
 // New returns a driver for the file at path, which need not exist yet.
@@ -50,7 +58,7 @@ func New(path string) *Driver {
 	if abs, err := filepath.Abs(path); err == nil {
 		path = abs
 	}
-	return &Driver{path: path}
+	return &Driver{path: path, notifier: new(notifier)}
 }
 
 // Name returns the file's absolute path.
@@ -218,6 +226,8 @@ func classify(err error) error {
 		return fmt.Errorf("%w: %w", driver.ErrNotFound, fs.ErrNotExist)
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("%w: %w", driver.ErrDenied, err)
+	case errors.Is(err, syscall.EISDIR):
+		return errors.New("it is a directory; for one file of each kind, write DIRECTORY/{kind}.json")
 	}
 	return err
 }

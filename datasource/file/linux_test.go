@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -109,4 +110,29 @@ func TestFileMountedByItself(tt *testing.T) {
 	}
 	f.WantLimits(1)
 	t.wantRead(t.open("container/rules.json"), string(datasourcetest.Limit(1))) // so a start has rules
+}
+
+func TestKindsShareOneWatcher(t *testing.T) { // not parallel, since it counts the process's descriptors
+	watchers := func() (count int) {
+		descriptors, _ := filepath.Glob("/proc/self/fd/*")
+		for _, descriptor := range descriptors {
+			if target, _ := os.Readlink(descriptor); strings.Contains(target, "inotify") {
+				count++
+			}
+		}
+		return count
+	}
+	dir, before := tree{t, t.TempDir()}, watchers()
+	var followers []*datasourcetest.Follower
+	for _, part := range dir.open("{kind}.json").Split() {
+		f, err := datasourcetest.Follow(t, part, datasource.Optional(), datasource.WithPollInterval(time.Hour))
+		dir.must(err)
+		followers = append(followers, f)
+	}
+	dir.must(followers[1].Close()) // the others must go on without it
+	dir.write("flow.json", 1)
+	followers[0].AwaitLimit(1)
+	if added := watchers() - before; added != 1 {
+		t.Errorf("the kinds have %d watchers, want 1", added)
+	}
 }

@@ -8,7 +8,6 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/sluice/sluice/datasource"
 	"github.com/sluice/sluice/datasource/datasourcetest"
 )
 
@@ -19,7 +18,7 @@ func TestDriverSuite(t *testing.T) {
 	datasourcetest.Run(t, func(t *testing.T) datasourcetest.Key {
 		path := filepath.Join(t.TempDir(), "rules.json")
 		return datasourcetest.Key{
-			Open: func() (*datasource.Source, error) { return datasource.Open(t.Context(), path) },
+			URL: path,
 			Put: func(data []byte) error {
 				return errors.Join(os.WriteFile(path+".new", data, 0o600), os.Rename(path+".new", path))
 			},

@@ -22,11 +22,11 @@ const (
 // Watch reports changes to the file. It watches directories, since a watch on a
 // file ends when another is renamed over it.
 func (d *Driver) Watch(ctx context.Context, changed func(driver.Change)) error {
-	events, err := fsnotify.NewWatcher()
+	events, err := d.notifier.subscribe()
 	if err != nil {
 		return err
 	}
-	defer func() { _ = events.Close() }()
+	defer d.notifier.unsubscribe(events)
 
 	w := watch{driver: d, events: events}
 	w.look()
@@ -42,9 +42,9 @@ func (d *Driver) Watch(ctx context.Context, changed func(driver.Change)) error {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case err := <-events.Errors:
+		case err := <-events.errors:
 			return errors.Join(errors.New("file events were lost"), err)
-		case event := <-events.Events:
+		case event := <-events.events:
 			ours := event.Name == d.path || event.Name == w.target
 			if !ours && !event.Has(fsnotify.Create|fsnotify.Rename|fsnotify.Remove) {
 				continue // a neighbour, such as a log, is being written
@@ -67,7 +67,7 @@ func (d *Driver) Watch(ctx context.Context, changed func(driver.Change)) error {
 // A watch knows what the path led to when it last looked.
 type watch struct {
 	driver *Driver
-	events *fsnotify.Watcher
+	events *subscription
 
 	target string
 	file   fs.FileInfo    // nil if missing
@@ -79,14 +79,10 @@ type watch struct {
 func (w *watch) look() bool {
 	w.target = w.driver.target()
 	names := [2]string{filepath.Dir(w.driver.path), filepath.Dir(w.target)}
-	if !os.SameFile(w.dirs[0], stat(names[0])) || !os.SameFile(w.dirs[1], stat(names[1])) || len(w.events.WatchList()) == 0 {
-		for _, name := range w.events.WatchList() {
-			_ = w.events.Remove(name)
-		}
-		for i, name := range names {
-			if w.dirs[i] = stat(name); w.events.Add(name) != nil {
-				w.dirs[i] = nil // the next look tries again
-			}
+	dirs, notifier := [2]fs.FileInfo{stat(names[0]), stat(names[1])}, w.driver.notifier
+	if !os.SameFile(w.dirs[0], dirs[0]) || !os.SameFile(w.dirs[1], dirs[1]) || !notifier.watching(w.events) {
+		if w.dirs = dirs; !notifier.watch(w.events, names[:]...) {
+			w.dirs = [2]fs.FileInfo{} // the next look tries again
 		}
 	}
 
