@@ -11,12 +11,17 @@ import (
 )
 
 const (
-	counter = dto.MetricType_COUNTER
-	gauge   = dto.MetricType_GAUGE
-	summary = dto.MetricType_SUMMARY
+	counter   = dto.MetricType_COUNTER
+	gauge     = dto.MetricType_GAUGE
+	summary   = dto.MetricType_SUMMARY
+	histogram = dto.MetricType_HISTOGRAM
 )
 
 var (
+	inboundPassed  = newFamily(counter, "sluice_inbound_passed_total", "Inbound calls admitted, each counted once.")
+	inboundBlocked = newFamily(counter, "sluice_inbound_blocked_total", "Inbound calls refused, each counted once.")
+	inboundTime    = newFamily(histogram, "sluice_inbound_response_seconds", "Response time of admitted inbound calls.")
+
 	callsPassed   = newFamily(counter, "sluice_passed_total", "Calls admitted.", "resource")
 	callsBlocked  = newFamily(counter, "sluice_blocked_total", "Calls refused, by the kind of rule.", "kind", "resource")
 	callsShadowed = newFamily(counter, "sluice_shadow_blocked_total", "Calls that shadow rules would have refused, by the name or pattern in the rule.", "kind", "resource")
@@ -26,6 +31,8 @@ var (
 	breakerState  = newFamily(gauge, "sluice_breaker_state", "The worst of a resource's circuit breakers: 0 closed, 1 half-open, 2 open.", "resource")
 	rulesLoaded   = newFamily(gauge, "sluice_rules", "Rules in force or in shadow.", "kind")
 	rulesUnshared = newFamily(gauge, "sluice_rules_unshared", "Rules in cluster mode that this instance enforces alone.")
+	rulesIdle     = newFamily(gauge, "sluice_rules_idle", "Rules that cannot apply on this instance.")
+	evictions     = newFamily(counter, "sluice_evictions_total", "Live counts that were dropped for lack of room.")
 
 	sourceUp       = newFamily(gauge, "sluice_source_up", "Whether the store answered the latest read.", "source")
 	sourceMissing  = newFamily(gauge, "sluice_source_missing", "Whether the store holds no such document.", "source")
@@ -47,8 +54,9 @@ var (
 	clusterForgotten  = newFamily(counter, "sluice_cluster_forgotten_counts_total", "Live counts of shared limits that were dropped for lack of room.")
 
 	families = []*family{
+		inboundPassed, inboundBlocked, inboundTime,
 		callsPassed, callsBlocked, callsShadowed, callsFailed, responseTime, callsInFlight, breakerState,
-		rulesLoaded, rulesUnshared,
+		rulesLoaded, rulesUnshared, rulesIdle, evictions,
 		sourceUp, sourceMissing, sourceRefusing, sourceRefusals, sourceRules, sourceBaseline, sourceNoCopy, sourceAge, sourceInfo,
 		clusterUp, clusterFleetSize, clusterAssumed, clusterRoundTrips, clusterFallbacks, clusterOutages, clusterRestored, clusterForgotten,
 	}
@@ -67,6 +75,12 @@ func (h *Handler) scrape() scrape {
 	}
 	h.labels.mu.Unlock()
 	s.addRules(rules)
+
+	inbound := h.engine.InboundStats()
+	s.add(inboundPassed, nil, float64(inbound.Passed))
+	s.add(inboundBlocked, nil, float64(inbound.Blocked()))
+	s.addHistogram(inboundTime, h.engine.ResponseTimes())
+	s.add(evictions, nil, float64(h.engine.Evictions()))
 
 	reported := make(map[string]bool) // a repeated series would fail the whole scrape
 	for _, source := range h.sources {
@@ -102,7 +116,7 @@ func (s scrape) addResource(r *labelled) {
 }
 
 func (s scrape) addRules(rules []core.RuleStatus) {
-	loaded, unshared := make(map[core.Kind]int), 0
+	loaded, unshared, idle := make(map[core.Kind]int), 0, 0
 	for _, r := range rules {
 		if r.Mode != core.Off {
 			loaded[r.Rule.Kind()]++
@@ -110,11 +124,15 @@ func (s scrape) addRules(rules []core.RuleStatus) {
 		if r.Unshared != "" {
 			unshared++
 		}
+		if r.Idle != "" {
+			idle++
+		}
 	}
 	for kind, n := range loaded {
 		s.add(rulesLoaded, labelSet{label("kind", string(kind))}, float64(n))
 	}
 	s.add(rulesUnshared, nil, float64(unshared))
+	s.add(rulesIdle, nil, float64(idle))
 }
 
 func (s scrape) addSource(status datasource.Status, now time.Time) {

@@ -50,10 +50,12 @@ func throughRegistry(h *admin.Handler) http.Handler {
 // everyMetric returns a handler that has a series in each family.
 func everyMetric(t *testing.T) (*admin.Handler, *admintest.File) {
 	p := admintest.Start(t, core.WithCluster(fixedCluster{health: core.ClusterHealth{Connected: true, FleetSize: 3, RoundTrips: 40, Fallbacks: 2, Outages: 4, Restored: 5, Forgotten: 6}}))
+	p.Engine.ReportIdle(func(r core.Rule) string { return map[core.Kind]string{core.KindDegrade: "for a test"}[r.Kind()] })
 	file := p.Bind(`[{"resource":"shut","count":0}]`)
 	file.Publish("{")
 	p.Load(core.Rules{Flow: []core.FlowRule{{Resource: "trial", Mode: core.Shadow}}, Degrade: []core.DegradeRule{breakerOn("db")}})
-	p.Call(2, "shut", nil)
+	p.Call(2, "shut", nil, core.Inbound())
+	p.Call(1, "/page", nil, core.Inbound(), core.Also("group"))
 	p.Call(3, "trial", nil)
 	p.Call(5, "db", errWork)
 	for _, name := range admintest.HostileNames {
@@ -76,6 +78,11 @@ func TestMetrics(t *testing.T) {
 			`sluice_blocked_total{kind="degrade",resource="db"} 3`,
 			`sluice_errors_total{resource="db"} 2`,
 			`sluice_breaker_state{resource="db"} 2`,
+			`sluice_inbound_passed_total 1`,
+			`sluice_inbound_blocked_total 2`,
+			`sluice_inbound_response_seconds_count 1`,
+			`sluice_rules_idle 1`,
+			`sluice_evictions_total 0`,
 			`sluice_rules{kind="flow"} 2`,
 			`sluice_source_up` + source + ` 1`,
 			`sluice_source_refusing` + source + ` 1`,
@@ -106,8 +113,8 @@ func TestTheShadowCounterNeverFalls(t *testing.T) {
 	}{
 		{[]core.FlowRule{rate, inFlight}, "10"},
 		{[]core.FlowRule{rate}, "15"},
-		{nil, "15"},
 		{[]core.FlowRule{enforced}, "15"},
+		{nil, "15"},
 		{[]core.FlowRule{rate}, "20"},
 	} {
 		p.Load(core.Rules{Flow: step.rules})
@@ -121,11 +128,19 @@ func TestResponseTimeIsInSeconds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := admintest.Start(t)
 		for range 2 {
-			entry, _ := p.Engine.Enter(t.Context(), "slow")
+			entry, _ := p.Engine.Enter(t.Context(), "slow", core.Inbound())
 			time.Sleep(250 * time.Millisecond)
 			entry.Exit(nil)
 		}
-		assert.Contains(t, get(t, admin.New(p.Engine), "/metrics"),
+		metrics := get(t, admin.New(p.Engine), "/metrics")
+		assert.Subset(t, strings.Split(metrics, "\n"), []string{
+			`sluice_inbound_response_seconds_bucket{le="0.1"} 0`,
+			`sluice_inbound_response_seconds_bucket{le="0.25"} 2`,
+			`sluice_inbound_response_seconds_bucket{le="30"} 2`,
+			`sluice_inbound_response_seconds_bucket{le="+Inf"} 2`,
+			`sluice_inbound_response_seconds_sum 0.5`,
+		})
+		assert.Contains(t, metrics,
 			"sluice_response_seconds_sum{resource=\"slow\"} 0.5\nsluice_response_seconds_count{resource=\"slow\"} 2\n")
 	})
 }

@@ -5,6 +5,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
+
+	"github.com/sluice/sluice/core"
 )
 
 // A family describes one metric.
@@ -40,6 +42,17 @@ func (s scrape) add(f *family, labels labelSet, value float64) {
 
 func (s scrape) addSummary(f *family, labels labelSet, count uint64, sum float64) {
 	s[f] = append(s[f], &dto.Metric{Label: labels, Summary: &dto.Summary{SampleCount: &count, SampleSum: &sum}})
+}
+
+func (s scrape) addHistogram(f *family, times core.Histogram) {
+	var count uint64
+	var buckets []*dto.Bucket
+	for i, n := range times.Counts {
+		if count += uint64(n); i < len(times.Bounds) { // the encoder adds the bucket +Inf
+			buckets = append(buckets, &dto.Bucket{UpperBound: new(times.Bounds[i].Seconds()), CumulativeCount: new(count)})
+		}
+	}
+	s[f] = append(s[f], &dto.Metric{Histogram: &dto.Histogram{SampleCount: &count, SampleSum: new(times.Sum.Seconds()), Bucket: buckets}})
 }
 
 func (h *Handler) gather() ([]*dto.MetricFamily, error) {
@@ -84,6 +97,6 @@ func (c collected) Desc() *prometheus.Desc { return c.desc }
 
 func (c collected) Write(out *dto.Metric) error {
 	out.Label = slices.Clone(c.metric.Label) // a wrapping registerer appends and sorts
-	out.Counter, out.Gauge, out.Summary = c.metric.Counter, c.metric.Gauge, c.metric.Summary
+	out.Counter, out.Gauge, out.Summary, out.Histogram = c.metric.Counter, c.metric.Gauge, c.metric.Summary, c.metric.Histogram
 	return nil
 }

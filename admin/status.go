@@ -25,6 +25,9 @@ type Status struct {
 	Rules    []Rule              `json:"rules"`
 	Breakers []Breaker           `json:"breakers"` // those that refuse calls come first
 	Blocks   []Blocks            `json:"blocks"`   // newest first
+
+	// Evictions counts the live counts that the engine has dropped for lack of room.
+	Evictions int64 `json:"evictions"`
 }
 
 // ClusterStatus is how a process sees its fleet.
@@ -52,6 +55,7 @@ type Rule struct {
 	Sources  []string  `json:"sources"`
 	Blocked  int64     `json:"blocked"`            // calls that it refused, or as a shadow rule would have
 	Unshared string    `json:"unshared,omitempty"` // why a rule in cluster mode is enforced locally
+	Idle     string    `json:"idle,omitempty"`     // why it cannot apply in this process
 
 	// Unmatched says that the rule has applied to no call. Nearest is then the
 	// name, of those called, that is most like Resource. If it is Resource itself
@@ -69,7 +73,7 @@ type Breaker struct {
 	RetryAt  time.Time `json:"retryAt,omitzero"` // when an open breaker lets a probe through
 }
 
-// Blocks sums up the calls that one rule refused in one second.
+// Blocks sums up the calls that one rule refused on one resource in one second.
 type Blocks struct {
 	Time   time.Time `json:"time"`
 	Count  int64     `json:"count"`
@@ -78,7 +82,7 @@ type Blocks struct {
 	Rule   string    `json:"rule,omitempty"`   // none for a custom check
 	Shadow bool      `json:"shadow,omitempty"` // the calls went on
 
-	// Resource and Origin are those of the first call.
+	// Resource is empty in a sum of many resources. Origin is that of the first call.
 	Resource string `json:"resource"`
 	Origin   string `json:"origin,omitempty"`
 }
@@ -101,7 +105,7 @@ var severity = map[core.BreakerState]int{core.BreakerClosed: 0, core.BreakerHalf
 // Status returns what /status serves.
 func (h *Handler) Status() Status {
 	status := Status{
-		Version: StatusVersion, Host: h.host, StartedAt: h.started,
+		Version: StatusVersion, Host: h.host, StartedAt: h.started, Evictions: h.engine.Evictions(),
 		Sources: []datasource.Status{}, Rules: []Rule{}, Breakers: []Breaker{}, Blocks: []Blocks{},
 	}
 	for _, source := range h.sources {
@@ -134,7 +138,7 @@ func (s *Status) addRules(rules []core.RuleStatus) {
 	for _, r := range rules {
 		s.Rules = append(s.Rules, Rule{
 			Kind: r.Rule.Kind(), Resource: r.Resource, Text: r.Rule.String(), Mode: modeNames[r.Mode],
-			Sources: r.Sources, Blocked: r.Blocked, Unshared: r.Unshared,
+			Sources: r.Sources, Blocked: r.Blocked, Unshared: r.Unshared, Idle: r.Idle,
 			Unmatched: !r.Matched && r.Mode != core.Off,
 		})
 	}
@@ -155,7 +159,7 @@ func (s *Status) addBreakers(engine *core.Engine) {
 func (s *Status) addBlocks(engine *core.Engine) {
 	for _, b := range slices.Backward(engine.RecentBlocks()) {
 		blocks := Blocks{
-			Time: b.Time, Count: b.Count, Kind: b.Kind, Reason: reasons[b.Kind], Shadow: b.Shadow,
+			Time: b.Time, Count: b.Count, Kind: b.Kind, Reason: cmp.Or(reasons[b.Kind], "refused by a rule"), Shadow: b.Shadow,
 			Resource: b.Resource, Origin: b.Origin,
 		}
 		if b.Rule != nil {

@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/admin"
-	"github.com/sluice/sluice/admin/internal/admintest"
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/admintest"
 )
 
 var errWork = errors.New("the work failed")
@@ -190,4 +190,35 @@ func TestHostileNamesStayTextInTheLog(t *testing.T) {
 			assert.False(t, strings.ContainsFunc(line, func(r rune) bool { return !unicode.IsPrint(r) }), line)
 		}
 	})
+}
+
+func TestBlocksAreChargedToTheirOwnResources(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := admintest.Start(t)
+		p.Load(core.Rules{Flow: []core.FlowRule{{Resource: "/items/.*", Regex: true}}})
+		p.Call(1, "/items/1", nil)
+		p.Call(50, "/items/2", nil)
+		time.Sleep(2 * time.Second)
+		counts := make(map[string]int64)
+		for _, b := range statusOf(t, admin.New(p.Engine)).Blocks {
+			counts[b.Resource] += b.Count
+		}
+		assert.Equal(t, map[string]int64{"/items/1": 1, "/items/2": 50}, counts)
+	})
+}
+
+func TestStatusSaysWhyARuleCannotApply(t *testing.T) {
+	p := admintest.Start(t)
+	p.Engine.ReportIdle(func(core.Rule) string { return "no call has an origin" })
+	p.Load(core.Rules{Flow: []core.FlowRule{{Resource: "a", LimitApp: "shop"}}})
+	assert.Equal(t, "no call has an origin", statusOf(t, admin.New(p.Engine)).Rules[0].Idle)
+}
+
+func TestTrafficTellsAGroupsCallsFromItsPaths(t *testing.T) {
+	p := admintest.Start(t)
+	p.Load(core.Rules{Flow: []core.FlowRule{{Resource: "group", Count: 10, StatInterval: time.Hour}}})
+	p.Call(30, "/path", nil, core.Also("group"))
+	traffic := get(t, admin.New(p.Engine), "/traffic")
+	assert.Contains(t, traffic, `{"name":"/path","passed":10,"blocked":20,`)
+	assert.Regexp(t, `{"name":"group","passed":10,"blocked":20,[^}]*"joinedPassed":10,"joinedBlocked":20}`, traffic)
 }

@@ -14,6 +14,7 @@ func rowOf(entrance, name string, s core.Stats) web.Row {
 		Counts: web.Counts{
 			Passed: float64(s.Passed), Blocked: float64(s.Blocked()), Failed: float64(s.Failed),
 			Timed: float64(s.Timed), Micros: float64(s.ResponseTime.Microseconds()),
+			JoinedPassed: float64(s.Joined.Passed), JoinedBlocked: float64(s.Joined.Blocked),
 		},
 	}
 }

@@ -68,15 +68,6 @@ func (c *Console) check(_ *http.Request, e edit) (checked, error) {
 	return result, err
 }
 
-// listsOf returns the lists in rules, one for each kind, so that they can be
-// changed without naming every kind.
-func listsOf(rules *core.Rules) (lists []reflect.Value) {
-	for _, list := range reflect.ValueOf(rules).Elem().Fields() {
-		lists = append(lists, list)
-	}
-	return lists
-}
-
 // addRule returns the text with one more rule. Comments and layout stay.
 func (c *Console) addRule(_ *http.Request, e edit) (documentText, error) {
 	d, err := c.document(e.Source)
@@ -98,9 +89,8 @@ func (c *Console) addRule(_ *http.Request, e edit) (documentText, error) {
 	} else if err != nil {
 		return documentText{}, failure(http.StatusBadRequest, "%v", err)
 	}
-	more := listsOf(&added)
-	for i, list := range listsOf(&rules) {
-		list.Set(reflect.AppendSlice(list, more[i]))
+	for rule := range added.All() {
+		rules.Add(rule)
 	}
 	return d.patch(e.documentText, rules)
 }
@@ -115,7 +105,8 @@ func (c *Console) enforce(r *http.Request, e edit) (documentText, error) {
 			notFound = err // the rule may be in this one
 			continue
 		}
-		if rules, _ := d.decode(stored.Data); enforceShadow(&rules, e.Sentence) {
+		rules, _ := d.decode(stored.Data) // a bad document has no rules to find
+		if rules, found := enforceShadow(rules, e.Sentence); found {
 			text, err := d.textOf(stored)
 			if err != nil {
 				return documentText{}, err
@@ -126,17 +117,21 @@ func (c *Console) enforce(r *http.Request, e edit) (documentText, error) {
 	return documentText{}, notFound
 }
 
-// enforceShadow reports whether rules had a shadow rule that reads as the sentence.
-func enforceShadow(rules *core.Rules, sentence string) (found bool) {
-	for _, list := range listsOf(rules) {
-		for _, rule := range list.Seq2() {
-			if mode := rule.FieldByName("Mode"); mode.Equal(reflect.ValueOf(core.Shadow)) && rule.Interface().(core.Rule).String() == sentence {
+// enforceShadow returns the rules with each shadow rule that reads as the sentence enforced.
+func enforceShadow(rules core.Rules, sentence string) (changed core.Rules, found bool) {
+	for rule := range rules.All() {
+		if rule.String() == sentence {
+			// Every kind that can be a shadow has a field Mode, so none needs naming here.
+			copied := reflect.New(reflect.TypeOf(rule)).Elem()
+			copied.Set(reflect.ValueOf(rule))
+			if mode := copied.FieldByName("Mode"); mode.Equal(reflect.ValueOf(core.Shadow)) {
 				mode.Set(reflect.ValueOf(core.Enforce))
-				found = true
+				rule, found = copied.Interface().(core.Rule), true
 			}
 		}
+		changed.Add(rule)
 	}
-	return found
+	return changed, found
 }
 
 func (d *document) patch(t documentText, rules core.Rules) (documentText, error) {
@@ -150,6 +145,7 @@ type review struct {
 	Changes   changes  `json:"changes"`
 	Identical bool     `json:"identical,omitempty"`
 	Risks     []string `json:"risks,omitempty"` // each needs Force
+	Note      string   `json:"note,omitempty"`  // a safeguard that could not be applied
 	// StoredError says why the stored document is refused. It then counts as no rules.
 	StoredError string `json:"storedError,omitempty"`
 	// Conflict is set, and nothing else, if the store has left the edit's revision.
@@ -188,7 +184,7 @@ func (c *Console) review(r *http.Request, e edit) (review, error) {
 	case err != nil:
 		return review{}, err
 	}
-	result := review{Changes: describe(p.Changes), Identical: p.Identical}
+	result := review{Changes: describe(p.Changes), Identical: p.Identical, Note: p.Note}
 	for _, risk := range p.Risks {
 		result.Risks = append(result.Risks, risk.Error())
 	}

@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"time"
@@ -90,6 +91,7 @@ func mergeRules(observations []*observation) []fleetRule {
 			}
 			merged.Blocked += r.Blocked
 			merged.Unshared = cmp.Or(merged.Unshared, r.Unshared)
+			merged.Idle = cmp.Or(merged.Idle, r.Idle)
 			merged.Nearest = cmp.Or(merged.Nearest, r.Nearest)
 			if merged.Unmatched = merged.Unmatched && r.Unmatched; !merged.Unmatched {
 				merged.Nearest = ""
@@ -184,6 +186,9 @@ func compareInstances(observations []*observation) []instanceStatus {
 		}
 		if cluster := o.Status.Cluster; cluster != nil && !cluster.Connected {
 			s.Reasons = append(s.Reasons, "it cannot reach Redis: "+cluster.Problem)
+		}
+		if o.Status.Evictions > 0 {
+			s.Reasons = append(s.Reasons, fmt.Sprintf("it has dropped %d live counts for lack of room", o.Status.Evictions))
 		}
 		statuses[i] = s
 	}

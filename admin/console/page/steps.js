@@ -7,12 +7,13 @@ import { uptake } from "./fleet.js";
 const primary = (action, text, attributes) => button(action, undefined, { class: "primary", ...attributes }, text);
 const secondary = (action, text) => button(action, undefined, { class: "secondary" }, text);
 
-function review({ changes, identical, risks, storedError }, busy) {
+function review({ changes, identical, risks, note: unchecked, storedError }, busy) {
   if (identical) return [h("h2", "Nothing to publish"), note("The store already holds this text.")];
   return [
     h("h2", `Review: ${summary(changes).toLowerCase()}`),
     changeList(changes),
     storedError && alert("warn", "The stored document is not valid, so it counts as no rules here.", storedError),
+    unchecked && alert("warn", "One check could not be made.", unchecked),
     risks?.map((risk) => alert("bad", "Publishing this has a risk.", risk)),
     risks && h("label.choice", h("input", { type: "checkbox", id: "force" }), "I have read the risks. Publish even so."),
     h("div.buttons", primary("publish", busy ? "Publishing…" : "Publish", { "aria-disabled": busy }), secondary("cancelStep", "Cancel")),

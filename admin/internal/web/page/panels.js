@@ -9,7 +9,7 @@ const onInstances = ({ instances }) => instances && ` on ${count(instances, "ins
 // A {kind} source has a document for every kind. Those that nobody has published are left out.
 const inUse = (sources) => sources.filter((s) => !s.unused);
 
-export function alerts({ sources, cluster, time }) {
+export function alerts({ sources, cluster, evictions, time }) {
   return [
     inUse(sources).map((s) => {
       const inForce = s.fromBaseline ? "The program's baseline rules are in force."
@@ -25,6 +25,8 @@ export function alerts({ sources, cluster, time }) {
     }),
     cluster && !cluster.connected &&
       alert("warn", "Redis is unreachable. Shared rules use their fallback.", cluster.problem),
+    evictions > 0 && alert("warn",
+      `The engine has dropped ${count(evictions, "live count")} for lack of room, so some calls may have passed a limit. See core.WithRoom.`),
   ];
 }
 
@@ -96,7 +98,7 @@ export function blocks({ blocks }) {
 
 // warning says why a rule may not do what its author meant.
 function warning(rule) {
-  if (rule.idle) return `It cannot apply here: ${rule.idle}`;
+  if (rule.idle) return `It cannot apply: ${visible(rule.idle)}`;
   if (rule.unshared) return `Each instance enforces it alone: ${rule.unshared}`;
   if (!rule.unmatched) return undefined;
   if (!rule.nearest) return "No call has matched it.";
