@@ -50,10 +50,10 @@ func throughRegistry(h *admin.Handler) http.Handler {
 // everyMetric returns a handler that has a series in each family.
 func everyMetric(t *testing.T) (*admin.Handler, *admintest.File) {
 	p := admintest.Start(t, core.WithCluster(fixedCluster{health: core.ClusterHealth{Connected: true, FleetSize: 3, RoundTrips: 40, Fallbacks: 2, Outages: 4, Restored: 5, Forgotten: 6}}))
-	p.Engine.ReportIdle(func(r core.Rule) string { return map[core.Kind]string{core.KindDegrade: "for a test"}[r.Kind()] })
+	p.Engine.ReportIdle(func(core.Rule) string { return "no call has an origin" })
 	file := p.Bind(`[{"resource":"shut","count":0}]`)
 	file.Publish("{")
-	p.Load(core.Rules{Flow: []core.FlowRule{{Resource: "trial", Mode: core.Shadow}}, Degrade: []core.DegradeRule{breakerOn("db")}})
+	p.Load(core.Rules{Flow: []core.FlowRule{{Resource: "trial", Mode: core.Shadow}, {Resource: "idle", LimitApp: "shop"}}, Degrade: []core.DegradeRule{breakerOn("db")}})
 	p.Call(2, "shut", nil, core.Inbound())
 	p.Call(1, "/page", nil, core.Inbound(), core.Also("group"))
 	p.Call(3, "trial", nil)
@@ -83,7 +83,7 @@ func TestMetrics(t *testing.T) {
 			`sluice_inbound_response_seconds_count 1`,
 			`sluice_rules_idle 1`,
 			`sluice_evictions_total 0`,
-			`sluice_rules{kind="flow"} 2`,
+			`sluice_rules{kind="flow"} 3`,
 			`sluice_source_up` + source + ` 1`,
 			`sluice_source_refusing` + source + ` 1`,
 			`sluice_source_refusals_total` + source + ` 1`,
