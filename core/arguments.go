@@ -13,11 +13,16 @@ type arguments struct {
 	named      []Value // by the positions of names
 	request    Request
 
+	fixedPriority bool // an option has set it, so no rule may
+
 	derived []Value       // values that steps have worked out; they stay until the call ends
 	grants  []sharedGrant // what shared limits have granted
 	sources []uint64      // of the values that have been claimed as in flight
 	place   queuePlace    // in the queue that the call is about to join
 	changes []BreakerChange
+	text    []byte // of the value that a quota is reading
+
+	quotas, freeQuotas []quotaUse
 }
 
 func argumentsOf(c *call.Call) *arguments {
@@ -27,7 +32,7 @@ func argumentsOf(c *call.Call) *arguments {
 
 func (a *arguments) reset() {
 	a.positional, a.names, a.named, a.request = a.positional[:0], a.names[:0], a.named[:0], nil
-	a.derived, a.grants = a.derived[:0], a.grants[:0]
+	a.derived, a.grants, a.quotas, a.fixedPriority = a.derived[:0], a.grants[:0], a.quotas[:0], false
 	a.Restart()
 }
 
@@ -35,7 +40,11 @@ func (a *arguments) reset() {
 func (a *arguments) Restart() { a.sources = a.sources[:0] }
 
 // at returns the values of the argument at a position: itself, or a list's elements.
+// A negative position counts from the end.
 func (a *arguments) at(position int) []Value {
+	if position < 0 {
+		position += len(a.positional)
+	}
 	if position < 0 || position >= len(a.positional) {
 		return nil
 	}

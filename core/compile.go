@@ -67,8 +67,10 @@ type compiler struct {
 func (c *compiler) compile() (err error) {
 	r := c.rule
 	if r.blocks = new(blockCount); c.replaced != nil {
-		r.blocks = c.replaced.blocks
 		r.matched.Store(c.replaced.matched.Load())
+		if r.mode == c.replaced.mode { // "refused" and "would have refused" are not added up
+			r.blocks = c.replaced.blocks
+		}
 	}
 	if r.mode == Off {
 		return nil

@@ -12,7 +12,7 @@
 //
 // A refusal is a [*BlockError], which names the rule and says when to retry.
 // Rules are checked by kind, and the first refusal is the verdict: custom
-// checks, authority, system, gateway, hot parameters, flow, circuit breakers.
+// checks, authority, system, gateway, hot parameters, quotas, flow, circuit breakers.
 // The verdicts are those of Sentinel for Java.
 //
 // The package has no global state, and uses neither the network nor JSON.

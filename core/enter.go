@@ -37,6 +37,9 @@ func (e *Engine) Enter(ctx context.Context, resource string, options ...CallOpti
 
 	entry.record, entry.serial, entry.timeout = r, r.serial.Load(), r.Timeout
 	entry.resource, entry.origin, entry.entrance, entry.web = r.Resource(), r.Origin, r.Entrance, r.Web
+	if entry.priority = priorityAt(r.Level); len(r.args.quotas) > 0 {
+		entry.quotas = r.args.takeQuotas(0)
+	}
 	if len(r.Shadowed) > 0 || len(r.args.changes) > 0 {
 		e.announceAdmission(r)
 	}
@@ -87,7 +90,7 @@ func (e *Engine) refuse(r *record) error {
 	}
 	return &BlockError{
 		Rule: by.spec, limit: r.Tightest.Limit, remaining: r.Tightest.Remaining,
-		period: by.period, retryAfter: time.Duration(r.Tightest.Reset),
+		period: by.period, retryAfter: time.Duration(r.Tightest.Reset), quotas: r.args.takeQuotas(r.N),
 	}
 }
 

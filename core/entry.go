@@ -21,10 +21,9 @@ type Entry struct {
 	serial uint64
 
 	// What must still be known after the end.
-	resource         *call.Resource
-	origin, entrance string
-	timeout          time.Duration
-	web              bool
+	resource *call.Resource
+	timeout  time.Duration
+	inheritance
 }
 
 // Exit ends the call with the error of its work, which [Classify] judges: any error is a
@@ -101,12 +100,12 @@ func (e Entry) Allowance() (allowance Allowance, ok bool) {
 }
 
 // Context returns the context for calls made inside this one. They inherit its
-// origin and its entrance; if it has no entrance, its resource becomes theirs.
+// origin, priority and entrance; if it has no entrance, its resource becomes theirs.
 func (e Entry) Context() context.Context {
 	if e.record == nil {
 		return e.ctx
 	}
-	s := &scope{Context: e.ctx, origin: e.origin, entrance: e.entrance, web: e.web}
+	s := &scope{e.ctx, e.inheritance}
 	if s.entrance == "" {
 		s.entrance = entranceNamed(e.resource.Name)
 	}

@@ -19,6 +19,7 @@ type BlockError struct {
 	limit, remaining   int64 // limit is negative if the rule counts nothing
 	period, retryAfter time.Duration
 	check              error
+	quotas             *quotaUse
 }
 
 // Kind returns the kind of the rule that refused, or [KindCheck].

@@ -16,6 +16,7 @@ var kinds = []kind{
 	newKind(2, func(r *Rules) *[]SystemRule { return &r.System }),
 	newKind(3, func(r *Rules) *[]GatewayFlowRule { return &r.GatewayFlow }),
 	newKind(8, func(r *Rules) *[]APIGroup { return &r.APIGroups }),
+	newKind(5, func(r *Rules) *[]QuotaRule { return &r.Quota }),
 }
 
 // checkCause is the place of custom checks in the order of checking.

@@ -25,6 +25,8 @@ const (
 	optionCount
 	optionInbound
 	optionEssential
+	optionPriority
+	optionInheritedPriority
 	optionAlso
 	optionArg
 	optionNamedArg
@@ -85,10 +87,10 @@ func WithRPC(r Request) CallOption { return CallOption{what: optionRPC, request:
 
 // apply sets up a call from its context and options.
 func (r *record) apply(ctx context.Context, options []CallOption) error {
-	r.Inputs = call.Inputs{Context: ctx, N: 1}
+	r.Inputs = call.Inputs{Context: ctx, N: 1, Level: PriorityNormal.level()}
 	r.args.reset()
-	if outer, ok := ctx.Value(scopeKey{}).(*scope); ok {
-		r.Origin, r.Entrance, r.Web = outer.origin, outer.entrance, outer.web
+	if outer := scopeOf(ctx); outer != nil {
+		r.Origin, r.Entrance, r.Web, r.Level = outer.origin, outer.entrance, outer.web, outer.priority.level()
 	}
 	for i := range options {
 		switch option := &options[i]; option.what {
@@ -104,6 +106,12 @@ func (r *record) apply(ctx context.Context, options []CallOption) error {
 			r.Inbound = true
 		case optionEssential:
 			r.Essential = true
+		case optionPriority:
+			r.Level, r.args.fixedPriority = int(option.value.bits), true
+		case optionInheritedPriority:
+			if !r.args.fixedPriority {
+				r.Level = int(option.value.bits)
+			}
 		case optionAlso:
 			r.Also(option.name)
 		case optionArg:
@@ -117,34 +125,4 @@ func (r *record) apply(ctx context.Context, options []CallOption) error {
 		}
 	}
 	return nil
-}
-
-// entranceNamed returns an entrance as the call path has it.
-func entranceNamed(name string) string {
-	if name == DefaultEntrance {
-		return ""
-	}
-	return call.Clip(name)
-}
-
-// A scope is a context that carries an origin and an entrance to nested calls.
-type scope struct {
-	context.Context
-	origin, entrance string
-	web              bool
-}
-
-type scopeKey struct{}
-
-func (s *scope) Value(key any) any {
-	if key == (scopeKey{}) {
-		return s
-	}
-	return s.Context.Value(key)
-}
-
-// NewContext returns a context whose calls have that origin and entrance. It is
-// for work that does not begin with an [Entry]; see [Entry.Context].
-func NewContext(ctx context.Context, origin, entrance string) context.Context {
-	return &scope{Context: ctx, origin: call.Clip(origin), entrance: entranceNamed(entrance)}
 }

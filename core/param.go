@@ -213,5 +213,5 @@ func (p argumentPicker) pick(c *call.Call) (values []Value, source uint64) {
 	if position < 0 {
 		position += len(args.positional)
 	}
-	return args.at(position), uint64(position)
+	return args.at(p.index), uint64(position)
 }

@@ -7,7 +7,8 @@ import (
 	"sync"
 )
 
-// A RuleStatus is one loaded rule and how it has fared. An edit keeps Matched and Blocked.
+// A RuleStatus is one loaded rule and how it has fared. An edit keeps Matched, and
+// Blocked too unless it changes the mode.
 type RuleStatus struct {
 	Rule     Rule   // with its defaults filled in
 	Resource string // the name or pattern that it is for; empty for a system rule
