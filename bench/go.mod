@@ -7,6 +7,7 @@ require (
 	github.com/fsnotify/fsnotify v1.10.1
 	github.com/gin-gonic/gin v1.13.0
 	github.com/go-redis/redis_rate/v10 v10.0.1
+	github.com/go-zookeeper/zk v1.0.4
 	github.com/hashicorp/consul/api v1.34.5
 	github.com/labstack/echo/v4 v4.16.6
 	github.com/nacos-group/nacos-sdk-go/v2 v2.3.2

@@ -9,4 +9,5 @@ import (
 	_ "github.com/sluice/sluice/datasource/k8s"
 	_ "github.com/sluice/sluice/datasource/nacos"
 	_ "github.com/sluice/sluice/datasource/redis"
+	_ "github.com/sluice/sluice/datasource/zookeeper"
 )

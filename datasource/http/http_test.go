@@ -3,11 +3,13 @@ package http
 import (
 	"bytes"
 	"compress/gzip"
+	"crypto/tls"
 	"encoding/pem"
 	"fmt"
 	"io"
 	nethttp "net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -20,6 +22,7 @@ import (
 
 	"github.com/sluice/sluice/datasource"
 	"github.com/sluice/sluice/datasource/driver"
+	"github.com/sluice/sluice/internal/testserver"
 )
 
 // The driver and outage suites run in integration/stores, on nginx and Spring Cloud Config.
@@ -109,6 +112,27 @@ func TestARedirectCannotDropTLS(t *testing.T) {
 	require.NoError(t, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o600))
 	_, err := read(t, secure.URL+"/r?tls-ca="+ca)
 	assert.ErrorContains(t, err, "to plain http")
+}
+
+func TestAClientCertificateIsShownToNoOtherServer(t *testing.T) {
+	certs := testserver.NewCerts(t)
+	serveTLS := func(handler nethttp.HandlerFunc) string {
+		server := httptest.NewUnstartedServer(handler)
+		server.TLS = &tls.Config{Certificates: certs.ClientConfig().Certificates, ClientAuth: tls.RequestClientCert}
+		server.StartTLS()
+		t.Cleanup(server.Close)
+		return server.URL
+	}
+	other := serveTLS(func(w nethttp.ResponseWriter, r *nethttp.Request) {
+		fmt.Fprint(w, r.FormValue("before"), " then ", len(r.TLS.PeerCertificates))
+	})
+	named := serveTLS(func(w nethttp.ResponseWriter, r *nethttp.Request) {
+		nethttp.Redirect(w, r, fmt.Sprint(other, "?before=", len(r.TLS.PeerCertificates)), nethttp.StatusFound)
+	})
+	query := url.Values{"tls-ca": {certs.CAFile}, "tls-cert": {certs.CertFile}, "tls-key": {certs.KeyFile}}
+	shown, err := read(t, named+"/r?"+query.Encode())
+	require.NoError(t, err)
+	assert.Equal(t, "1 then 0", shown)
 }
 
 func TestFailuresAreToldApartAndShowNoSecret(t *testing.T) {

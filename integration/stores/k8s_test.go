@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -33,10 +32,10 @@ var kubernetesStore = store{
 		namespace = cmp.Or(namespace, "default")
 		configMap, key := splitName(name)
 		if data == nil {
-			_, err := kubeCall(server, http.MethodDelete, configMapPath(namespace, configMap), "")
+			_, err := server.CallKubernetes(http.MethodDelete, configMapPath(namespace, configMap), "")
 			return err
 		}
-		if _, err := kubeCall(server, http.MethodPatch, "/api/v1/namespaces/"+namespace+"?fieldManager=test",
+		if _, err := server.CallKubernetes(http.MethodPatch, "/api/v1/namespaces/"+namespace+"?fieldManager=test",
 			"{apiVersion: v1, kind: Namespace, metadata: {name: "+namespace+"}}"); err != nil {
 			return err
 		}
@@ -44,7 +43,7 @@ var kubernetesStore = store{
 		manifest, _ := json.Marshal(map[string]any{
 			"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]string{"name": configMap}, "data": map[string]string{key: string(data)},
 		})
-		_, err := kubeCall(server, http.MethodPatch, configMapPath(namespace, configMap)+"?force=true&fieldManager="+key, string(manifest))
+		_, err := server.CallKubernetes(http.MethodPatch, configMapPath(namespace, configMap)+"?force=true&fieldManager="+key, string(manifest))
 		return err
 	},
 	spell: func(u *url.URL, params url.Values) {
@@ -85,39 +84,16 @@ func configMapPath(namespace, name string) string {
 	return "/api/v1/namespaces/" + namespace + "/configmaps/" + name
 }
 
-// kubeCall calls the API as its administrator. A PATCH is a server-side apply.
-func kubeCall(server *testserver.Server, method, path, body string) ([]byte, error) {
-	req, err := http.NewRequest(method, server.URL()+path, strings.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	req.Header.Set("Authorization", "Bearer "+server.Token)
-	req.Header.Set("Content-Type", "application/yaml")
-	if method == http.MethodPatch {
-		req.Header.Set("Content-Type", "application/apply-patch+yaml")
-	}
-	resp, err := (&http.Transport{TLSClientConfig: server.TLS.ClientConfig(), DisableKeepAlives: true}).RoundTrip(req)
-	if err != nil {
-		return nil, err
-	}
-	defer resp.Body.Close()
-	reply, err := io.ReadAll(resp.Body)
-	if err == nil && resp.StatusCode >= http.StatusMultipleChoices {
-		err = fmt.Errorf("%s %s: %s: %s", method, path, resp.Status, reply)
-	}
-	return reply, err
-}
-
 func (t *site) kube(method, path, body string) []byte {
 	t.Helper()
-	reply, err := kubeCall(t.server, method, path, body)
+	reply, err := t.server.CallKubernetes(method, path, body)
 	t.must(err)
 	return reply
 }
 
 // applyToConfigMap labels the site's ConfigMap, and sets the given fields, written in YAML.
 func (t *site) applyToConfigMap(fields string) error {
-	_, err := kubeCall(t.server, http.MethodPatch, configMapPath("default", t.name)+"?force=true&fieldManager=neighbour",
+	_, err := t.server.CallKubernetes(http.MethodPatch, configMapPath("default", t.name)+"?force=true&fieldManager=neighbour",
 		"{apiVersion: v1, kind: ConfigMap, metadata: {name: "+t.name+", labels: {team: shop}}, "+fields+"}")
 	return err
 }

@@ -2,8 +2,12 @@ package testserver
 
 import (
 	"errors"
+	"fmt"
+	"io"
+	"net/http"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 )
@@ -61,6 +65,30 @@ func Kubernetes(tb testing.TB, _ ...Option) *Server {
 	tb.Cleanup(s.Kill) // before etcd's own cleanup
 	s.Start()
 	return s
+}
+
+// CallKubernetes calls the API as its administrator, with a body in YAML or JSON.
+// A PATCH is a server-side apply. It is safe for concurrent use.
+func (s *Server) CallKubernetes(method, path, body string) ([]byte, error) {
+	req, err := http.NewRequest(method, s.URL()+path, strings.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Authorization", "Bearer "+s.Token)
+	req.Header.Set("Content-Type", "application/yaml")
+	if method == http.MethodPatch {
+		req.Header.Set("Content-Type", "application/apply-patch+yaml")
+	}
+	resp, err := (&http.Transport{TLSClientConfig: s.TLS.ClientConfig(), DisableKeepAlives: true}).RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	reply, err := io.ReadAll(resp.Body)
+	if err == nil && resp.StatusCode >= http.StatusMultipleChoices {
+		err = fmt.Errorf("%s %s: %s: %s", method, path, resp.Status, reply)
+	}
+	return reply, err
 }
 
 // A controlPlane is an API server that takes its etcd with it when it stops.

@@ -35,7 +35,7 @@ func ZooKeeper(tb testing.TB, opts ...Option) *Server {
 	}
 	config := []string{
 		"dataDir=" + s.dataDir(), "forceSync=no", "preAllocSize=1024", "maxClientCnxns=0",
-		"admin.enableServer=false", "4lw.commands.whitelist=srvr,wchs",
+		"admin.enableServer=false", "4lw.commands.whitelist=srvr",
 	}
 	if s.TLS == nil {
 		config = append(config, "clientPortAddress="+loopback, "clientPort="+strconv.Itoa(port))
@@ -58,7 +58,7 @@ func ZooKeeper(tb testing.TB, opts ...Option) *Server {
 	s.check(writeLines(filepath.Join(s.dir, "zoo.cfg"), config...))
 	s.args = []string{"zoo.cfg"}
 	s.ready = func(ctx context.Context) error {
-		reply, err := s.AskZooKeeper(ctx, "srvr")
+		reply, err := s.zooKeeperStatus(ctx)
 		if err == nil && !strings.Contains(reply, "Mode: standalone") {
 			err = fmt.Errorf("srvr: %q", reply)
 		}
@@ -68,8 +68,8 @@ func ZooKeeper(tb testing.TB, opts ...Option) *Server {
 	return s
 }
 
-// AskZooKeeper sends a four-letter command, srvr or wchs, and returns the reply.
-func (s *Server) AskZooKeeper(ctx context.Context, command string) (string, error) {
+// zooKeeperStatus returns the reply to the four-letter command srvr.
+func (s *Server) zooKeeperStatus(ctx context.Context) (string, error) {
 	dial := new(net.Dialer).DialContext
 	if s.TLS != nil {
 		dial = (&tls.Dialer{Config: s.TLS.ClientConfig()}).DialContext
@@ -80,7 +80,7 @@ func (s *Server) AskZooKeeper(ctx context.Context, command string) (string, erro
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	if _, err := io.WriteString(conn, command); err != nil {
+	if _, err := io.WriteString(conn, "srvr"); err != nil {
 		return "", err
 	}
 	reply, err := io.ReadAll(conn)

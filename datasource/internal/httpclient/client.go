@@ -45,23 +45,24 @@ type Client struct {
 
 // New returns a client without connecting. There must be at least one host.
 func New(hosts []string, o Options) *Client {
+	// This transport speaks HTTP/1 only, so a request that times out takes its dead
+	// connection with it.
+	transport := &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		TLSClientConfig:     o.TLS,
+		TLSHandshakeTimeout: connectTimeout,
+		IdleConnTimeout:     time.Minute,
+	}
 	c := &Client{scheme: "http", hosts: hosts, authorize: o.Authorize, http: &http.Client{
-		// This transport speaks HTTP/1 only, so a request that times out takes its
-		// dead connection with it.
-		Transport: &http.Transport{
-			Proxy:               http.ProxyFromEnvironment,
-			DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
-			TLSClientConfig:     o.TLS,
-			TLSHandshakeTimeout: connectTimeout,
-			IdleConnTimeout:     time.Minute,
-		},
+		Transport:     transport,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 	if o.TLS != nil {
 		c.scheme = "https"
 	}
 	if o.FollowRedirects {
-		c.http.CheckRedirect = checkRedirect
+		c.http.Transport, c.http.CheckRedirect = newRedirectTransport(hosts, transport), checkRedirect
 	}
 	return c
 }
@@ -178,24 +179,6 @@ func (c *Client) send(ctx context.Context, host int64, r Request) (*http.Respons
 		}
 	}
 	return resp, err
-}
-
-// checkRedirect is stricter than net/http, which passes credentials on to other
-// ports and to subdomains, and the query string to anyone as the Referer.
-func checkRedirect(req *http.Request, via []*http.Request) error {
-	const maxRedirects = 10
-	switch {
-	case len(via) > maxRedirects:
-		return fmt.Errorf("the server redirected more than %d times", maxRedirects)
-	case via[len(via)-1].URL.Scheme == "https" && req.URL.Scheme != "https":
-		return errors.New("the server redirects from https to plain http")
-	}
-	req.Header.Del("Referer")
-	// Without ports this lets http://host redirect to https://host.
-	if !strings.EqualFold(req.URL.Host, via[0].URL.Host) {
-		req.Header.Del("Authorization")
-	}
-	return nil
 }
 
 // Bearer returns an Authorize function that sends the token or, if that is empty,
