@@ -11,83 +11,53 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
+const maxTokens = ledger.MaxTokens
+
 // An account joins one counter's lease to the calls that spend it and the link
 // that renews it.
 type account struct {
 	budget *Budget
 	key    string
-	terms  terms
-	tills  atomic.Pointer[tills] // nil until calls come very fast
-	askers atomic.Int32          // calls that have a turn to ask about this hot value
+	route  *route
+	count  float64 // the rule's, or the exception's for this value
+	record *record
+	caches atomic.Pointer[cpuCaches] // nil until calls come very fast
 
 	mu        sync.Mutex
 	lease     lease.Account
-	fleetSize int64    // that the lease's limit was worked out for
 	claims    []*claim // not yet sent
 	queuedOn  *link    // that will send the next request, if one is queued
-	queuedIn  *session
-	scheduled bool         // a renewal is booked
-	share     *lease.Share // nil until an outage
-	sharedAt  time.Duration
+	scheduled bool     // a renewal is booked
 }
 
-// A claim is a call's wait for tokens from Redis.
-type claim struct {
-	n        int64
-	link     *link
-	session  *session      // nil if the claim was answered at once
-	answered chan struct{} // closed once the fields below are set
-
-	state     claimState
-	bucket    int64
-	remaining int64
-}
-
-type claimState uint8
-
-const (
-	waiting claimState = iota
-	granted
-	refused
-	unanswered // Redis is away
-	withdrawn  // the call has stopped waiting
-)
-
-func (cl *claim) answer(state claimState, bucket, remaining int64) {
-	if cl.state == waiting {
-		cl.state, cl.bucket, cl.remaining = state, bucket, remaining
-		close(cl.answered)
-	}
-}
-
-// An errand is an account's part of a round trip.
-type errand struct {
-	account *account
-	call    lease.Call
-	claims  []*claim
-}
-
-func (b *Budget) newAccount(key string, perSecond float64) *account {
-	a := &account{budget: b, key: key, terms: newTerms(perSecond, b.config), fleetSize: -1}
+func (b *Budget) newAccount(v core.Value) *account {
+	a := &account{budget: b}
+	a.key, a.route, a.count = b.counterOf(v)
+	a.lease.FleetSize = -1
 	a.followFleetLocked()
 	a.lease.Start(b.cluster.now())
+	a.record = b.cluster.records.of(a)
 	return a
 }
 
 func (a *account) followFleetLocked() {
-	if size := a.budget.cluster.fleet.size(); size != a.fleetSize {
-		a.fleetSize, a.lease.Window = size, a.terms.window(size)
+	if size := a.budget.cluster.fleet.size(); size != a.lease.FleetSize {
+		a.lease.FleetSize, a.lease.Window = size, a.budget.limit.Window(a.count, size)
 	}
+}
+
+func (a *account) linkState(now time.Duration) linkState {
+	return a.route.link.Load().state(now, a.lease.Window.Long())
 }
 
 // try decides a call on this account alone, if that needs no round trip.
 func (a *account) try(n int64) (grant core.Grant, decided bool) {
 	now := a.budget.cluster.now()
-	var till *till
-	if tills := a.tills.Load(); tills != nil {
-		till = tills.lock()
-		grant, decided = till.takeLocked(now, n)
-		till.mu.Unlock()
+	var cache *cpuCache
+	if caches := a.caches.Load(); caches != nil {
+		cache = caches.lock()
+		grant, decided = cache.takeLocked(now, n)
+		cache.mu.Unlock()
 		if decided {
 			return grant, true
 		}
@@ -95,13 +65,13 @@ func (a *account) try(n int64) (grant core.Grant, decided bool) {
 
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if till != nil {
-		till.empty(&a.lease)
+	if cache != nil {
+		cache.empty(&a.lease)
 	}
-	if grant, decided = a.budget.decideLocked(now, n, []*account{a}); decided {
+	if grant, decided = decideLocked(now, n, []*account{a}); decided {
 		a.countLocked(now, n)
-		if till != nil && !grant.Fallback {
-			a.stockLocked(till, now, n, grant)
+		if cache != nil && !grant.Fallback {
+			a.stockLocked(cache, now, n, grant)
 		}
 	}
 	return grant, decided
@@ -111,71 +81,115 @@ func (a *account) try(n int64) (grant core.Grant, decided bool) {
 func (a *account) checkLocked(now time.Duration, n int64) lease.Outcome {
 	a.followFleetLocked()
 	outcome := a.lease.Check(now, n)
-	if outcome != lease.Spent && a.tills.Load().recallTokens(&a.lease) {
+	if outcome != lease.Spent && a.caches.Load().recallTokens(&a.lease) {
 		outcome = a.lease.Check(now, n)
 	}
 	return outcome
 }
 
+// spendLocked takes n tokens that are in hand.
+func (a *account) spendLocked(now time.Duration, n int64) core.Grant {
+	return a.grantLocked(now, a.lease.Spend(now, n).Bucket, a.lease.Remaining(now))
+}
+
+// grantLocked is the verdict for tokens of a bucket. The receipt is the bucket's start.
+func (a *account) grantLocked(now time.Duration, bucket, remaining int64) core.Grant {
+	w := &a.lease.Window
+	return core.Grant{OK: true, Limit: w.Limit, Remaining: remaining, Reset: a.lease.MoreAt(now) - now, Receipt: int64(w.Start(bucket))}
+}
+
+func (a *account) refusalLocked(now time.Duration, n int64) core.Grant {
+	return core.Grant{Limit: a.lease.Window.Limit, Remaining: a.lease.Remaining(now), Reset: a.lease.FitsAt(now, n) - now}
+}
+
 // countLocked records a call as demand, and asks for more before it runs out.
 func (a *account) countLocked(now time.Duration, n int64) {
 	a.lease.Count(1, n)
-	if a.lease.Low(now) && (!a.tills.Load().recallTokens(&a.lease) || a.lease.Low(now)) {
+	if a.lease.Low(now) && (!a.caches.Load().recallTokens(&a.lease) || a.lease.Low(now)) {
 		a.sendLocked()
 	}
 }
 
 // claimLocked takes n tokens from the lease, or else asks Redis for them.
 func (a *account) claimLocked(now time.Duration, n int64) *claim {
+	cl := &claim{n: n, account: a, madeAt: now}
 	switch {
-	case a.lease.Check(now, n) == lease.Spent:
-		return &claim{n: n, state: granted, bucket: a.lease.Spend(now, n).Bucket, remaining: a.lease.Remaining(now)}
+	case a.lease.Check(now, max(n, 1)) == lease.Spent:
+		cl.state, cl.grant = decided, a.spendLocked(now, n)
 	case !a.sendLocked():
-		return &claim{n: n, state: unanswered}
+		cl.state = unanswered
+	default:
+		a.lease.Expect(now, n)
+		cl.link, cl.answered = a.queuedOn, make(chan struct{})
+		a.claims = append(a.claims, cl)
 	}
-	a.lease.Await(now, n)
-	cl := &claim{n: n, link: a.queuedOn, session: a.queuedIn, answered: make(chan struct{})}
-	a.claims = append(a.claims, cl)
 	return cl
 }
 
 // withdrawLocked ends a claim whose call has failed. Any tokens go back.
-func (a *account) withdrawLocked(cl *claim) {
-	switch cl.state {
-	case granted:
-		a.lease.Refund(cl.bucket, cl.n)
-		a.sendLocked()
-	case waiting:
+func (a *account) withdrawLocked(now time.Duration, cl *claim) {
+	if cl.state == waiting {
 		cl.state = withdrawn
-		a.lease.Doubt()
-	default:
+		a.lease.Invalidate()
+	} else if cl.grant.OK && cl.n > 0 {
+		a.refundLocked(now, cl.n, time.Duration(cl.grant.Receipt), false)
 	}
 }
 
-// shareLocked returns the account's share for an outage, and its size.
-func (a *account) shareLocked(now time.Duration) (share *lease.Share, size float64) {
-	c := a.budget.cluster
-	size = a.terms.share(c.fleet.members.Load(), c.fleet.shares())
-	if a.share == nil {
-		a.share = lease.NewShare(now, a.lease.Window.Length(), min(a.lease.Used(now), int64(size)), c.random())
+func (a *account) refund(n int64, spentAt time.Duration, spentAlone bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.refundLocked(a.budget.cluster.now(), n, spentAt, spentAlone)
+}
+
+func (a *account) refundLocked(now time.Duration, n int64, spentAt time.Duration, spentAlone bool) {
+	if spentAlone || !a.lease.Unspend(now, a.lease.Window.Bucket(spentAt), n) {
+		a.record.add(&a.lease.Window, spentAt, -n)
+		a.caches.Load().recall(&a.lease) // they may hold refusals
+		a.lease.Invalidate()
+		a.reportLocked()
 	}
-	a.sharedAt = now
-	return a.share, size
+}
+
+func (a *account) charge(n int64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	now := a.budget.cluster.now()
+	_, at := a.route.link.Load().redisTime(now)
+	switch {
+	case n == 0:
+	case n < 0:
+		a.refundLocked(now, -n, at, false)
+	case a.checkLocked(now, n) == lease.Spent:
+		a.lease.Spend(now, n)
+		a.lease.Count(0, n)
+	default:
+		a.record.add(&a.lease.Window, at, n)
+		a.lease.Overdraw(now, n)
+		a.lease.Count(0, n)
+		a.reportLocked()
+	}
+}
+
+// reportLocked has the record's news sent at once, if Redis is answering at all.
+func (a *account) reportLocked() {
+	if !a.route.link.Load().silent.Load() {
+		a.sendLocked()
+	}
 }
 
 // sendLocked makes sure that a request is queued, and reports whether one is.
 func (a *account) sendLocked() bool {
-	if a.queuedIn == nil {
-		a.queuedOn = a.budget.route.link.Load()
-		a.queuedIn = a.queuedOn.send(a)
+	if l := a.route.link.Load(); a.queuedOn == nil && l.send(a, a.budget.limit.PerValue && !a.scheduled) {
+		a.queuedOn = l
 	}
-	return a.queuedIn != nil
+	return a.queuedOn != nil
 }
 
 // scheduleLocked books a renewal if there will be something to ask or give back.
 func (a *account) scheduleLocked() {
 	if !a.scheduled && (a.lease.Owes() || a.lease.Busy() && !a.budget.released.Load()) {
-		a.scheduled = a.budget.route.link.Load().schedule(a, a.lease.Period())
+		a.scheduled = a.route.link.Load().schedule(a, a.lease.Period())
 	}
 }
 
@@ -187,93 +201,120 @@ func (a *account) release() {
 	}
 }
 
-// prepare makes the account's request for a round trip that is about to leave.
-func (a *account) prepare(why lease.Purpose) errand {
+func (a *account) prepare(r *pendingRequest, now time.Duration, why lease.Purpose) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if why == lease.Renew {
 		a.scheduled = false
 	} else {
-		a.queuedIn = nil
+		a.queuedOn = nil
 	}
-	if a.budget.released.Load() {
+	if a.budget.released.Load() || a.linkState(now) == linkDown {
 		why = lease.Settle
 	}
 
-	e := errand{account: a, claims: slices.DeleteFunc(a.claims, func(cl *claim) bool { return cl.state != waiting })}
-	a.claims = nil
 	var need, least int64
-	for i, cl := range e.claims {
-		need = min(need+cl.n, maxLimit)
-		if i == 0 || cl.n < least {
-			least = cl.n
-		}
-	}
+	r.claims, need, least = gather(now, a.claims)
+	a.claims = nil
 	a.followFleetLocked()
-	a.tills.Load().recall(&a.lease)
-	e.call = a.lease.Request(a.budget.cluster.now(), why, need, least)
-	e.call.Key = a.key
+	a.caches.Load().recall(&a.lease)
+	r.call = a.lease.Request(now, why, need, least)
+	r.call.Key = a.key
+	r.reported = a.record.fill(&r.call.Request, a.route.link.Load(), now)
 	a.scheduleLocked()
-	return e
+	return true
 }
 
-// apply takes in a reply, and answers the calls that were waiting for it.
-func (a *account) apply(e errand, received time.Duration, reply ledger.Reply) {
+func (a *account) apply(r *pendingRequest, now time.Duration, reply *ledger.Reply) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.tills.Load().recall(&a.lease)
-	bucket := a.lease.Apply(received, e.call, reply)
+	reply.Counter.Charges = slices.Clone(reply.Counter.Charges) // or one value would keep a whole batch's in memory
+	a.caches.Load().recall(&a.lease)
+	bucket := a.lease.Apply(now, &r.call, reply)
+	unreported := a.record.apply(&r.call, r.reported, reply, a.linkState(now) == linkDown)
+	if unreported > 0 {
+		a.lease.Overdraw(now, unreported)
+	} else if unreported < 0 {
+		a.lease.Invalidate()
+	}
 
-	now, left := a.budget.cluster.now(), reply.Granted
-	for _, cl := range e.claims {
-		if cl.state == waiting && cl.n <= left {
+	left := reply.Granted
+	for _, cl := range r.claims {
+		if remaining := reply.Room[0] + reply.Leased[0] + left - cl.n; cl.state == waiting && cl.n <= left && (cl.n > 0 || remaining > 0) {
 			left -= cl.n
-			cl.answer(granted, bucket, reply.Room[0]+reply.Leased[0]+left)
+			cl.answer(decided, a.grantLocked(now, bucket, remaining))
 		}
 	}
 	a.lease.Refund(bucket, left)
-	// The lease can also serve calls that came while the request was away.
-	for _, claims := range [][]*claim{e.claims, a.claims} {
+	// The lease can also serve calls that came while the request was under way.
+	for _, claims := range [...][]*claim{r.claims, a.claims} {
 		for _, cl := range claims {
-			if cl.state == waiting && a.lease.Check(now, cl.n) == lease.Spent {
-				cl.answer(granted, a.lease.Spend(now, cl.n).Bucket, a.lease.Remaining(now))
+			if cl.state == waiting && a.lease.Check(now, max(cl.n, 1)) == lease.Spent {
+				cl.answer(decided, a.spendLocked(now, cl.n))
 			}
 		}
 	}
-	for _, cl := range e.claims {
-		cl.answer(refused, 0, 0)
+	for _, cl := range r.claims {
+		if cl.state == waiting {
+			cl.answer(decided, a.refusalLocked(now, max(cl.n, 1)))
+		}
 	}
 
-	if now-a.sharedAt > 2*a.lease.Window.Length() {
-		a.share = nil
+	if a.lease.Rate() >= cacheRate && a.caches.Load() == nil {
+		a.caches.Store(newCPUCaches())
 	}
-	if a.tills.Load() == nil && a.lease.Rate() >= tillRate {
-		a.tills.Store(newTills())
-	}
-	if left > 0 {
+	if left > 0 || unreported != 0 {
 		a.sendLocked()
 	}
 	a.scheduleLocked()
 }
 
-// abandon ends an errand that got no reply.
-func (a *account) abandon(e errand) {
+func (a *account) abandon(r *pendingRequest) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.lease.Abandon(e.call)
-	for _, cl := range e.claims {
-		cl.answer(unanswered, 0, 0)
+	a.lease.Abandon(&r.call)
+	a.record.abandon(&r.call.Window, r.reported)
+	for _, cl := range r.claims {
+		cl.answer(unanswered, core.Grant{})
 	}
 }
 
-// strand tells the account that a link has dropped it from its queues.
-func (a *account) strand() {
+func (a *account) detach() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.queuedIn, a.scheduled = nil, false
-	a.tills.Load().recall(&a.lease)
+	a.queuedOn, a.scheduled = nil, false
+	a.caches.Load().recall(&a.lease)
 	for _, cl := range a.claims {
-		cl.answer(unanswered, 0, 0)
+		cl.answer(unanswered, core.Grant{})
 	}
 	a.claims = nil
+}
+
+// decideAloneLocked decides a call by this instance's share of what was left.
+//
+// A rule that lets all through does so only in an outage. When there are merely more
+// values than Redis can answer it keeps to the share, so that no flood switches it off.
+func decideAloneLocked(now time.Duration, n int64, accounts []*account) core.Grant {
+	b := accounts[0].budget
+	b.cluster.fallbacks.Inc()
+	portion := b.cluster.fleet.portion()
+	portion.PerValue, portion.Phase = b.limit.PerValue, b.cluster.phase
+
+	var grant core.Grant
+	for i, a := range accounts {
+		earliest, latest := a.route.link.Load().redisTime(now)
+		next := a.record.allows(&a.lease.Window, earliest, max(n, 1), portion)
+		if next.OK = next.OK || b.limit.Config.PassWhenDown && a.linkState(now) != linkUp; !next.OK {
+			a.reportLocked() // the reply may show that more is left
+			return next
+		}
+		next.Remaining, next.Receipt = max(0, next.Remaining-n), int64(latest)
+		grant = tighter(grant, next, i == 0)
+	}
+	for _, a := range accounts {
+		// Counted at the latest time that it can be, a token leaves the window no sooner than it should.
+		a.record.spend(&a.lease.Window, time.Duration(grant.Receipt), n, portion)
+		a.reportLocked()
+	}
+	return grant
 }

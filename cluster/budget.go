@@ -2,58 +2,71 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"math"
 	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/cluster/internal/lease"
 	"github.com/sluice/sluice/cluster/internal/ledger"
+	"github.com/sluice/sluice/cluster/internal/terms"
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/endpoint/redisclient"
 )
 
-// maxValues bounds the hot values of one call. Redis could not check many more
-// within the timeout, and one call must not pass for an outage.
+// maxValues bounds the values of one call, which Redis must check within the timeout.
 const maxValues = 512
 
 // A Budget is one instance's access to one shared limit. An engine makes its
 // own; use one directly to hand out tokens without an engine. It implements
 // [core.Budget], and is safe for concurrent use.
+//
+// Its methods take a call's values. Under a limit for each value they act on every
+// distinct one, or on none; under any other limit the values are ignored.
 type Budget struct {
 	cluster  *Cluster
-	config   core.ClusterConfig
-	route    route
+	limit    *terms.Terms
+	route    route   // its key is the limit's
+	shards   []route // nil but for a quota
 	released atomic.Bool
 
-	// A flow rule has one account, a hot-parameter rule one for each value.
+	// A rate has one of these. Calls in flight have neither.
 	account *account
 	values  *valueTable
 }
 
-// Flow starts sharing a valid flow rule, without waiting for Redis.
-func (c *Cluster) Flow(rule core.FlowRule) *Budget {
-	rule = rule.WithDefaults()
-	if rule.Cluster.Window == time.Second { // as by default, so the rule's own longer period counts
-		rule.Cluster.Window = max(time.Second, rule.StatInterval)
+// Budget starts sharing a limit, without waiting for Redis. A limit of the kind
+// quota that is neither strict nor by the calendar has fixed periods, counted from
+// the Unix epoch.
+func (c *Cluster) Budget(limit core.SharedLimit) *Budget {
+	b := &Budget{cluster: c, limit: terms.New(limit)}
+	b.route.key = b.limit.Key(c.namespace)
+	if limit.Kind == terms.KindQuota {
+		b.shards = c.quotaShards()
 	}
-	b := c.newBudget("flow", rule.Cluster)
-	b.account = b.newAccount(b.route.key, rule.Count/rule.StatInterval.Seconds())
+	switch {
+	case limit.Grade == core.InFlight:
+	case limit.PerValue:
+		b.values = newValueTable(b)
+	default:
+		b.account = b.newAccount(core.Value{})
+	}
+	c.addBudget(b)
 	return b
 }
 
-// Param starts sharing a valid hot-parameter rule, without waiting for Redis.
-func (c *Cluster) Param(rule core.ParamFlowRule) *Budget {
-	rule = rule.WithDefaults()
-	b := c.newBudget("param", rule.Cluster)
-	b.values = newValueTable(b, rule)
-	return b
-}
+// Share is [Cluster.Budget] for an engine.
+func (c *Cluster) Share(limit core.SharedLimit) core.Budget { return c.Budget(limit) }
 
-func (c *Cluster) newBudget(kind string, config core.ClusterConfig) *Budget {
-	b := &Budget{cluster: c, config: config}
-	b.route.key = ledger.RuleKey(c.namespace, kind, config.FlowID)
-	c.addRoute(&b.route)
-	return b
+// Flow is [Cluster.Budget] for a valid flow rule.
+func (c *Cluster) Flow(rule core.FlowRule) *Budget { return c.budgetOf(rule) }
+
+// Param is [Cluster.Budget] for a valid hot-parameter rule.
+func (c *Cluster) Param(rule core.ParamFlowRule) *Budget { return c.budgetOf(rule) }
+
+func (c *Cluster) budgetOf(rule core.Rule) *Budget {
+	limit, _ := core.SharedLimitOf(rule)
+	return c.Budget(limit)
 }
 
 // Release says that the rule is no longer in force. Its leases go back to Redis.
@@ -61,65 +74,174 @@ func (b *Budget) Release() {
 	if b.released.Swap(true) {
 		return
 	}
-	b.cluster.removeRoute(&b.route)
+	b.cluster.removeBudget(b)
 	if b.account != nil {
 		b.account.release()
 	}
 }
 
-// Take spends n tokens. Under a hot-parameter rule it spends n for each
-// distinct value, or none at all, and refuses a call with over 512 values. It
-// may wait for one round trip, though no longer than the cluster's timeout. If
-// ctx ends first it returns the zero Grant.
-//
-// Under a flood of hot values a call first waits its turn, for up to a quarter of
-// the timeout. If that does not come, the instance's share decides.
+// Take spends n tokens, or takes n places under a limit on calls in flight. It
+// refuses a call with over 512 values. It may wait for one round trip, though no
+// longer than the cluster's timeout. If ctx ends first it returns the zero Grant.
 func (b *Budget) Take(ctx context.Context, n int64, values []core.Value) core.Grant {
-	if grant, decided := b.TryTake(n, values); decided {
+	if ctx.Err() != nil {
+		grant, _ := b.TryTake(n, values)
 		return grant
 	}
-	if ctx.Err() != nil {
-		return core.Grant{}
-	}
-	if b.values != nil {
-		return b.takeInTurn(ctx, n, b.accounts(nil, values))
-	}
-	return b.takeAll(ctx, n, b.accounts(nil, values))
+	pending := b.Begin(n, values)
+	return pending.Wait(ctx)
 }
 
 // TryTake is Take for a caller that must not wait. If only Redis can decide,
 // it spends nothing and reports false. During an outage it always decides.
 func (b *Budget) TryTake(n int64, values []core.Value) (grant core.Grant, decided bool) {
+	var few [8]*account
+	grant, _, decided = b.try(n, values, few[:0])
+	return grant, decided
+}
+
+// try is TryTake. If it can't decide on a rate, it appends the call's accounts.
+func (b *Budget) try(n int64, values []core.Value, accounts []*account) (grant core.Grant, undecided []*account, decided bool) {
+	a := b.account
 	switch {
 	case n <= 0:
-		return core.Grant{OK: true}, true
-	case b.account != nil:
-		return b.account.try(n)
+		return core.Grant{OK: true}, nil, true
+	case a != nil:
 	case len(values) > maxValues:
-		return core.Grant{}, true
+		return core.Grant{}, nil, true
+	case b.values == nil:
+		grant, decided = b.tryPlaces(n, values)
+		return grant, nil, decided
 	case len(values) == 1:
-		return b.values.account(values[0]).try(n)
+		a = b.values.account(values[0])
+	default:
+		accounts = b.values.accounts(accounts, values)
+		grant, decided = tryAll(n, accounts)
+		return grant, accounts, decided
+	}
+	grant, decided = a.try(n)
+	return grant, append(accounts, a), decided
+}
+
+// Begin starts a Take and never waits. Calls that are begun together share a
+// round trip, without a goroutine for each. The caller must call [Pending.Wait].
+func (b *Budget) Begin(n int64, values []core.Value) Pending {
+	var few [8]*account
+	grant, accounts, decided := b.try(n, values, few[:0])
+	switch {
+	case decided:
+		return Pending{grant: grant}
+	case b.limit.Grade == core.InFlight:
+		return b.claimPlaces(n, values)
+	default:
+		return claimAll(n, accounts)
+	}
+}
+
+// Peek starts to find out whether one more token could be had, and what remains,
+// without spending any. It is for rates and quotas, not for calls in flight.
+func (b *Budget) Peek(values []core.Value) Pending { return claimAll(0, b.accounts(nil, values)) }
+
+// Refund undoes a Take that was granted, or gives back the places of a call that
+// has ended. It never waits.
+func (b *Budget) Refund(n int64, values []core.Value, grant core.Grant) {
+	switch {
+	case !grant.OK || n <= 0:
+	case b.limit.Grade == core.InFlight:
+		for _, p := range b.placesOf(values) {
+			p.leave(n)
+		}
 	default:
 		var few [8]*account
-		return b.tryAll(n, b.accounts(few[:0], values))
+		for _, a := range b.accounts(few[:0], values) {
+			a.refund(n, time.Duration(grant.Receipt), grant.Fallback)
+		}
 	}
+}
+
+// Charge spends n tokens whether or not they fit, and never waits. A negative n
+// gives back the tokens that were spent last, by any instance.
+func (b *Budget) Charge(n int64, values []core.Value) {
+	var few [8]*account
+	for _, a := range b.accounts(few[:0], values) {
+		a.charge(max(-ledger.MaxTokens, min(n, ledger.MaxTokens)))
+	}
+}
+
+// Usage is what Redis holds for one value of a rate or a quota.
+type Usage struct {
+	Limit, Used int64         // Used includes tokens that instances have leased
+	Reset       time.Duration // until the next tokens come back
+}
+
+// Usage asks Redis for a value's count. Unlike [Budget.Peek] it fails in an outage.
+func (b *Budget) Usage(ctx context.Context, value core.Value) (Usage, error) {
+	return b.inspect(ctx, value, false)
+}
+
+// Reset sets a value's count to 0 for the whole fleet, and returns the count before.
+func (b *Budget) Reset(ctx context.Context, value core.Value) (Usage, error) {
+	return b.inspect(ctx, value, true)
+}
+
+func (b *Budget) inspect(ctx context.Context, value core.Value, reset bool) (Usage, error) {
+	if b.limit.Grade == core.InFlight {
+		return Usage{}, errors.New("cluster: a limit on calls in flight has no count to read or reset")
+	}
+	key, route, count := b.counterOf(value)
+	w := b.limit.Window(count, b.cluster.fleet.size())
+	requests := []ledger.Request{{Key: key, Window: w}}
+	if reset {
+		requests = append(requests, ledger.Request{Key: key, Window: w, Clear: true})
+	}
+	replies, err := route.link.Load().exchange(ctx, requests)
+	if err != nil {
+		return Usage{}, fmt.Errorf("cluster: Redis: %w", redisclient.Explain(err))
+	}
+	charges, now := replies[0].Counter.Charges, replies[0].Now
+	return Usage{Limit: w.Limit, Used: w.Sum(charges, now), Reset: w.Frees(charges, now, 1) - now}, nil
+}
+
+// counterOf returns where a value is counted, and the count that applies to it.
+func (b *Budget) counterOf(v core.Value) (key string, r *route, count float64) {
+	var buffer [64]byte
+	var id []byte
+	key, r, count = b.route.key, &b.route, b.limit.Count
+	if b.limit.PerValue {
+		id, count = v.AppendKey(buffer[:0]), b.limit.CountOf(v)
+	}
+	if b.shards != nil {
+		key, shard := ledger.QuotaKey(key, id)
+		return key, &b.shards[shard], count
+	}
+	if b.limit.PerValue {
+		key = ledger.ValueKey(key, id)
+	}
+	return key, r, count
 }
 
 // accounts appends the accounts that a call draws on, each once and in the
 // order in which they may be locked.
 func (b *Budget) accounts(accounts []*account, values []core.Value) []*account {
-	if b.account != nil {
+	switch {
+	case b.account != nil:
 		return append(accounts, b.account)
+	case b.values != nil:
+		return b.values.accounts(accounts, values)
+	default:
+		return nil
 	}
-	return b.values.accounts(accounts, values)
 }
 
 // tryAll decides a call from what the accounts hold, as one step.
-func (b *Budget) tryAll(n int64, accounts []*account) (grant core.Grant, decided bool) {
+func tryAll(n int64, accounts []*account) (grant core.Grant, decided bool) {
+	if len(accounts) == 0 {
+		return core.Grant{OK: true}, true
+	}
 	lockAll(accounts)
 	defer unlockAll(accounts)
-	now := b.cluster.now()
-	if grant, decided = b.decideLocked(now, n, accounts); decided {
+	now := accounts[0].budget.cluster.now()
+	if grant, decided = decideLocked(now, n, accounts); decided {
 		for _, a := range accounts {
 			a.countLocked(now, n)
 		}
@@ -127,126 +249,49 @@ func (b *Budget) tryAll(n int64, accounts []*account) (grant core.Grant, decided
 	return grant, decided
 }
 
-// decideLocked gives the verdict if it needs no round trip.
-func (b *Budget) decideLocked(now time.Duration, n int64, accounts []*account) (grant core.Grant, decided bool) {
-	outcome := lease.Spent
+// decideLocked gives the verdict if it needs no round trip. A call for no tokens
+// passes if one for a single token would.
+func decideLocked(now time.Duration, n int64, accounts []*account) (grant core.Grant, decided bool) {
+	var unknown, alone bool
 	for _, a := range accounts {
-		if o := a.checkLocked(now, n); o != lease.Spent && outcome != lease.Refused {
-			outcome = o
+		outcome := a.checkLocked(now, max(n, 1))
+		if outcome == lease.Spent {
+			continue
+		}
+		// A slow Redis's refusals are still worth more than a share.
+		switch state := a.linkState(now); {
+		case outcome == lease.Refused && state != linkDown:
+			return a.refusalLocked(now, max(n, 1)), true
+		case state != linkUp:
+			alone = true
+		case n > 0 || !a.lease.Fresh(now):
+			unknown = true
 		}
 	}
-	switch {
-	case outcome == lease.Spent:
-		grant = core.Grant{OK: true}
-		for i, a := range accounts {
-			a.lease.Spend(now, n)
-			if left := a.lease.Remaining(now); i == 0 || left < grant.Remaining {
-				grant.Remaining = left
-			}
-		}
-		return grant, true
-	case !b.route.link.Load().up():
-		return b.fallBackLocked(now, n, accounts), true
-	default:
-		return core.Grant{}, outcome == lease.Refused
+	if alone {
+		return decideAloneLocked(now, n, accounts), true
 	}
-}
-
-// fallBackLocked decides a call in an outage.
-func (b *Budget) fallBackLocked(now time.Duration, n int64, accounts []*account) core.Grant {
-	if !b.config.PassWhenDown {
-		return b.spendSharesLocked(now, n, accounts)
+	if unknown {
+		return core.Grant{}, false
 	}
-	b.cluster.fallbacks.Inc()
-	return core.Grant{OK: true, Fallback: true}
-}
-
-// spendSharesLocked decides a call by this instance's part of the limit.
-func (b *Budget) spendSharesLocked(now time.Duration, n int64, accounts []*account) core.Grant {
-	b.cluster.fallbacks.Inc()
-	for _, a := range accounts {
-		if share, size := a.shareLocked(now); n > a.lease.Window.Limit || !share.Allows(now, n, size) {
-			return core.Grant{Fallback: true}
-		}
-	}
-	for _, a := range accounts {
-		share, size := a.shareLocked(now)
-		share.Spend(now, n, size)
-	}
-	return core.Grant{OK: true, Fallback: true}
-}
-
-// takeAll claims n tokens from each account, asking Redis where it must.
-func (b *Budget) takeAll(ctx context.Context, n int64, accounts []*account) core.Grant {
-	c := b.cluster
-	claims := make([]*claim, len(accounts))
-	lockAll(accounts)
-	now := c.now()
-	grant, decided := b.decideLocked(now, n, accounts)
 	for i, a := range accounts {
-		if !decided {
-			claims[i] = a.claimLocked(now, n)
-		}
-		a.countLocked(now, n)
+		grant = tighter(grant, a.spendLocked(now, n), i == 0)
 	}
-	unlockAll(accounts)
-	if decided {
-		return grant
-	}
-
-	state := granted
-	grant = core.Grant{OK: true, Remaining: math.MaxInt64}
-	for _, cl := range claims {
-		if state = b.await(ctx, cl, now+c.timeout); state != granted {
-			break
-		}
-		grant.Remaining = min(grant.Remaining, cl.remaining)
-	}
-	if state == granted {
-		return grant
-	}
-
-	lockAll(accounts)
-	defer unlockAll(accounts)
-	for i, a := range accounts {
-		a.withdrawLocked(claims[i])
-	}
-	if state == unanswered {
-		return b.fallBackLocked(c.now(), n, accounts)
-	}
-	return core.Grant{}
+	return grant, true
 }
 
-// await waits for the answer to a claim. If none comes in time, Redis is away.
-func (b *Budget) await(ctx context.Context, cl *claim, deadline time.Duration) claimState {
-	if cl.session == nil {
-		return cl.state
+// tighter combines the grants for two values of a call, unless next is the first.
+func tighter(grant, next core.Grant, first bool) core.Grant {
+	if first {
+		return next
 	}
-	c := b.cluster
-	// The last part of the wait is timed afresh. A process that was paused
-	// then gets to read the answer that has been lying in its socket.
-	grace := c.timeout / 8
-	timer := time.NewTimer(deadline - grace - c.now())
-	defer timer.Stop()
-	for range 2 {
-		select {
-		case <-cl.answered:
-			return cl.state
-		case <-cl.session.lost:
-			return unanswered
-		case <-ctx.Done():
-			return withdrawn
-		case <-timer.C:
-			timer.Reset(grace)
-		}
+	// A refund to the earliest bucket frees no token sooner than it should be.
+	receipt := min(grant.Receipt, next.Receipt)
+	if next.Remaining < grant.Remaining {
+		grant = next
 	}
-	select {
-	case <-cl.answered:
-		return cl.state
-	default:
-		cl.link.fail(cl.session, fmt.Errorf("no answer within %v", c.timeout))
-		return unanswered
-	}
+	grant.Receipt = receipt
+	return grant
 }
 
 func lockAll(accounts []*account) {
@@ -260,9 +305,3 @@ func unlockAll(accounts []*account) {
 		a.mu.Unlock()
 	}
 }
-
-// Refund leaves the tokens spent: a lease cannot take them back yet.
-func (*Budget) Refund(int64, []core.Value, core.Grant) {}
-
-// Charge spends what the instance holds.
-func (b *Budget) Charge(n int64, values []core.Value) { b.TryTake(n, values) }

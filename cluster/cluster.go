@@ -1,12 +1,15 @@
-// Package cluster holds rate limits across a fleet, through Redis.
+// Package cluster holds rate limits, quotas and limits on calls in flight across
+// a fleet, through Redis.
 //
 // Open a Cluster, give it to the engine with core.WithCluster, and close it
-// after the engine. Rules in cluster mode are then shared by every instance
-// that uses the same Redis and namespace.
+// after the engine. Quotas and rules in cluster mode are then shared by every
+// instance that uses the same Redis and namespace.
 //
 // Redis keeps the count and the time. A busy instance leases tokens shortly
-// before it needs them, so nearly all its verdicts are local. While Redis is
-// away each instance enforces its share of the limit; [Cluster.Health] says so.
+// before it needs them, so nearly all its verdicts are local. Calls that must
+// ask share round trips. While Redis is unreachable each instance enforces its
+// share of what was left, and reports what it spent when Redis is back;
+// [Cluster.Health] says when that is.
 package cluster
 
 import (
@@ -26,6 +29,7 @@ import (
 
 	"github.com/sluice/sluice/cluster/internal/ledger"
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/endpoint/redisclient"
 )
 
 const (
@@ -37,14 +41,20 @@ var errClosed = errors.New("the cluster is closed")
 
 // Options are a Cluster's optional settings. The zero value works.
 type Options struct {
-	// Timeout is the longest that a call waits for Redis. A Redis that is
-	// slower counts as away. The default is 40 ms.
+	// Timeout is the longest that a call waits for Redis. While replies take
+	// longer, calls do not wait for them. The default is 40 ms.
 	Timeout time.Duration
 
 	// FleetSize is the number of instances to assume until Redis has told the
-	// real one. The default is 1, so an instance that starts during an outage
-	// allows itself the whole of a global limit.
+	// real one, unless a larger number is remembered from an earlier run. With
+	// neither, the instance assumes 4.
 	FleetSize int
+
+	// StateDir is where the instance keeps the fleet's size and the counts of long
+	// windows, in case it restarts during an outage. The default is sluice/cluster
+	// in [os.UserCacheDir]. With NoState, nothing is read or written.
+	StateDir string
+	NoState  bool
 
 	// Broker says that this process only hands tokens on, as a token server
 	// does. It is no member of the fleet, and stands for none until
@@ -55,15 +65,17 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// patience bounds work that no call waits for, such as opening a connection.
-func (o Options) patience() time.Duration { return max(400*time.Millisecond, 2*o.Timeout) }
+// ioTimeout bounds work that no call waits for, such as opening a connection.
+func (o Options) ioTimeout() time.Duration { return max(400*time.Millisecond, 2*o.Timeout) }
 
 // A store is where the ledgers are. Only the simulation has another than Redis.
 type store interface {
-	Exchange(context.Context, []ledger.Request) ([]ledger.Reply, error)
+	Exchange(ctx context.Context, now time.Duration, requests []ledger.Request) ([]ledger.Reply, error)
 	Attend(context.Context, ledger.Presence) (ledger.Census, error)
 	Node(ctx context.Context, key string) (string, error)
 	Refresh(context.Context)
+	Check(context.Context)
+	Diagnose(context.Context, error) error
 }
 
 // A Cluster is one instance's membership of a fleet. It implements
@@ -72,12 +84,17 @@ type Cluster struct {
 	store     store
 	namespace string
 	timeout   time.Duration
-	patience  time.Duration
+	ioTimeout time.Duration
 	logger    *slog.Logger
 	epoch     time.Time      // only the monotonic time since it is ever read
 	random    func() float64 // from 0 to 1
+	phase     float64        // of calls that are paced in an outage, from 0 to 1
 
 	fleet      fleet
+	records    recordTable
+	places     *xsync.Map[string, *places] // by key
+	state      *stateFile                  // nil if none is kept
+	restored   atomic.Int64
 	roundTrips atomic.Int64
 	fallbacks  *xsync.Counter
 
@@ -87,11 +104,14 @@ type Cluster struct {
 	closeOnce func() error
 	owned     redis.UniversalClient // nil if the client is the caller's
 
-	mu     sync.Mutex
-	links  map[string]*link // by node
-	routes map[*route]struct{}
-	since  time.Time // of the last change between connected and not
-	err    error     // why it is not connected
+	mu      sync.Mutex
+	links   map[string]*link // by node
+	routes  map[*route]struct{}
+	shards  []route            // of quotas' values; nil until there is a quota
+	budgets map[string]*Budget // by key; of two during an edit, the newer
+	outages int64
+	since   time.Time // of the last change between connected and not
+	err     error     // why it is not connected
 }
 
 var _ core.Cluster = (*Cluster)(nil)
@@ -106,15 +126,19 @@ var _ core.Cluster = (*Cluster)(nil)
 // are those of go-redis. REDISCLI_AUTH supplies a password that the URL lacks.
 //
 // A Redis that can't be reached is no error: the instance starts on its share
-// and keeps trying. One that turns down the credentials is. The context bounds
-// only the first attempt.
+// and keeps trying. One that turns down the credentials or can't run the scripts
+// is. The context bounds only the first attempt.
 func Open(ctx context.Context, url, namespace string) (*Cluster, error) {
 	return OpenWith(ctx, url, namespace, Options{})
 }
 
 // OpenWith is [Open] with options.
 func OpenWith(ctx context.Context, url, namespace string, opts Options) (*Cluster, error) {
-	client, err := newClient(url, opts.patience())
+	server, err := redisclient.ParseURL(url)
+	if err != nil {
+		return nil, fmt.Errorf("cluster: Redis URL: %w", err)
+	}
+	client, err := server.NewClient(redisclient.Defaults{Timeout: opts.ioTimeout(), PoolSize: maxLanes + 4})
 	if err != nil {
 		return nil, fmt.Errorf("cluster: Redis URL: %w", err)
 	}
@@ -138,13 +162,13 @@ func New(ctx context.Context, client redis.UniversalClient, namespace string, op
 	case nil:
 		return nil, errors.New("cluster: the Redis client is nil")
 	case *redis.Client:
-		client = typed.WithTimeout(c.patience)
+		client = typed.WithTimeout(c.ioTimeout)
 	case *redis.ClusterClient:
 		if !typed.Options().ContextTimeoutEnabled {
 			return nil, errors.New("cluster: set ContextTimeoutEnabled on the Redis Cluster client, or one silent node holds up recovery")
 		}
 	}
-	if err := c.start(ctx, ledger.Redis{Client: client}); err != nil {
+	if err := c.start(ctx, &ledger.Redis{Client: client}, addressOf(client), opts); err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -162,7 +186,7 @@ func newCluster(namespace string, opts Options) (*Cluster, error) {
 	c := &Cluster{
 		namespace: namespace,
 		timeout:   cmp.Or(opts.Timeout, defaultTimeout),
-		patience:  opts.patience(),
+		ioTimeout: opts.ioTimeout(),
 		logger:    cmp.Or(opts.Logger, slog.Default()).With("namespace", namespace),
 		epoch:     time.Now(),
 		random:    rand.Float64,
@@ -170,18 +194,28 @@ func newCluster(namespace string, opts Options) (*Cluster, error) {
 		wake:      make(chan struct{}, 1),
 		links:     map[string]*link{},
 		routes:    map[*route]struct{}{},
+		budgets:   map[string]*Budget{},
+		places:    xsync.NewMap[string, *places](),
 		since:     time.Now(),
 	}
-	c.fleet.init(namespace, opts)
 	return c, nil
 }
 
-// start makes the first contact, and leaves the watcher running.
-func (c *Cluster) start(ctx context.Context, s store) error {
-	c.store = s
-	if err := cmp.Or(c.connect(ctx), context.Cause(ctx)); misconfigured(err) || errors.Is(ctx.Err(), context.Canceled) {
-		return fmt.Errorf("cluster: Redis: %w", explain(err))
+// start makes the first contact, and leaves the watcher running. The address tells
+// this Redis from others, in the name of the state file.
+func (c *Cluster) start(ctx context.Context, s store, address string, opts Options) error {
+	var saved savedState
+	if !opts.NoState {
+		c.state, saved = openState(opts.StateDir, address, c.namespace, c.logger)
 	}
+	c.store, c.phase = s, c.random()
+	c.fleet.init(c.namespace, max(int64(opts.FleetSize), saved.FleetSize), opts.Broker)
+	err := cmp.Or(c.connect(ctx), context.Cause(ctx))
+	if redisclient.Misconfigured(err) || errors.Is(err, ledger.ErrUnsupported) || errors.Is(ctx.Err(), context.Canceled) {
+		c.state.close()
+		return fmt.Errorf("cluster: Redis: %w", redisclient.Explain(err))
+	}
+	c.records.restore(saved.Records, err == nil)
 	c.review()
 
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
@@ -190,8 +224,8 @@ func (c *Cluster) start(ctx context.Context, s store) error {
 	return nil
 }
 
-// Close gives back unused tokens and leaves the fleet, as far as Redis answers
-// promptly. Budgets go on answering, as in an outage.
+// Close gives back unused tokens, reports what was spent and leaves the fleet, as
+// far as Redis answers promptly. Budgets go on answering, as in an outage.
 func (c *Cluster) Close() error { return c.closeOnce() }
 
 func (c *Cluster) close() error {
@@ -201,6 +235,11 @@ func (c *Cluster) close() error {
 	c.mu.Lock()
 	c.since, c.err = time.Now(), errClosed
 	c.mu.Unlock()
+	ctx, cancel := context.WithTimeout(context.Background(), c.ioTimeout)
+	defer cancel()
+	c.sendRecords(ctx, c.records.pick(0))
+	c.noteFleetSize()
+
 	var leaving sync.WaitGroup
 	if c.fleet.route.link.Load().up() {
 		leaving.Go(c.leave)
@@ -209,6 +248,8 @@ func (c *Cluster) close() error {
 		leaving.Go(l.close)
 	}
 	leaving.Wait()
+	c.save()
+	c.state.close()
 
 	if c.owned != nil {
 		return c.owned.Close()
@@ -222,26 +263,18 @@ func (c *Cluster) Health() core.ClusterHealth {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return core.ClusterHealth{
-		Namespace:  c.namespace,
-		Connected:  c.err == nil,
-		Since:      c.since,
-		Err:        c.err,
-		FleetSize:  int(c.fleet.size()),
-		RoundTrips: c.roundTrips.Load(),
-		Fallbacks:  c.fallbacks.Value(),
+		Namespace:    c.namespace,
+		Connected:    c.err == nil,
+		Since:        c.since,
+		Err:          c.err,
+		FleetSize:    int(c.fleet.size()),
+		RoundTrips:   c.roundTrips.Load(),
+		Fallbacks:    c.fallbacks.Value(),
+		FleetAssumed: c.fleet.assumed.Load(),
+		Outages:      c.outages,
+		Restored:     c.restored.Load(),
+		Forgotten:    c.records.forgotten.Load(),
 	}
-}
-
-// Share starts sharing a limit, for an engine.
-func (c *Cluster) Share(limit core.SharedLimit) core.Budget {
-	if !limit.PerValue {
-		return c.Flow(core.FlowRule{Count: limit.Count, StatInterval: limit.Period, Cluster: limit.Config})
-	}
-	rule := core.ParamFlowRule{Count: limit.Count, Capacity: limit.Capacity, Cluster: limit.Config}
-	for value, count := range limit.Exceptions {
-		rule.Exceptions = append(rule.Exceptions, core.ParamException{Value: value, Count: count})
-	}
-	return c.Param(rule)
 }
 
 func (c *Cluster) now() time.Duration { return time.Since(c.epoch) }

@@ -64,7 +64,7 @@ func ExampleCluster_Health() {
 		Dialer: func(context.Context, string, string) (net.Conn, error) { return nil, errors.New("no route") },
 	})
 	defer client.Close()
-	tokens, err := cluster.New(ctx, client, "orders", cluster.Options{FleetSize: 4, Logger: slog.New(slog.DiscardHandler)})
+	tokens, err := cluster.New(ctx, client, "orders", cluster.Options{FleetSize: 4, NoState: true, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		log.Fatal(err)
 	}

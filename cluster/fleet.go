@@ -1,12 +1,15 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice/sluice/cluster/internal/lease"
 	"github.com/sluice/sluice/cluster/internal/ledger"
+	"github.com/sluice/sluice/internal/endpoint/redisclient"
 )
 
 const (
@@ -15,13 +18,16 @@ const (
 	// dead token server turn up at another, so they count twice only
 	// while the fleet regroups.
 	memberTTL = 1500 * time.Millisecond
-	// memberMemory is how long a member that has lapsed keeps its share. It may be
+	// memberMemory is how long a member that has expired keeps its share. It may be
 	// cut off and using it, as the first of many in an outage that spreads.
 	memberMemory = 30 * time.Second
 	// regroup is how long the others may take to come back after an outage.
 	regroup = 3 * time.Second
 
 	maxMembers = 1 << 14
+	// assumedSize stands in for a size that nothing tells. With 1, each instance of a
+	// rolling restart during an outage would take the whole limit.
+	assumedSize = 4
 )
 
 // fleet is what an instance knows of who else shares its namespace.
@@ -31,6 +37,7 @@ type fleet struct {
 	members  atomic.Int64 // that this process stands for
 	others   atomic.Int64
 	claimed  atomic.Int64 // shares, by the others and by missing members
+	assumed  atomic.Bool  // the size is assumedSize
 
 	// One heartbeat at a time uses these.
 	sent      int           // the most members that Redis may hold for us
@@ -39,13 +46,15 @@ type fleet struct {
 	holdUntil time.Duration // until then, the fleet may grow but not shrink
 }
 
-func (f *fleet) init(namespace string, opts Options) {
+// init starts from the size that was configured or remembered, which is 0 if neither.
+func (f *fleet) init(namespace string, size int64, broker bool) {
 	f.route.key = ledger.FleetKey(namespace)
 	f.instance = rand.Text()
-	if !opts.Broker {
+	if !broker {
 		f.members.Store(1)
 	}
-	f.others.Store(int64(max(opts.FleetSize, 1) - 1))
+	f.assumed.Store(size == 0)
+	f.others.Store(cmp.Or(size, assumedSize) - 1)
 	f.claimed.Store(f.others.Load())
 }
 
@@ -53,6 +62,12 @@ func (f *fleet) size() int64 { return f.others.Load() + f.members.Load() }
 
 // shares returns how many ways a limit is divided in an outage.
 func (f *fleet) shares() int64 { return f.claimed.Load() + f.members.Load() }
+
+// portion returns this process's part of a limit in an outage.
+func (f *fleet) portion() lease.Portion {
+	members := max(f.members.Load(), 1)
+	return lease.Portion{Members: members, Fleet: max(f.shares(), members)}
+}
 
 // SetMembers says how many members of the fleet this process stands for, from
 // 0 to 16,384. That is 1 at first, or 0 for a broker; a token server stands for
@@ -65,7 +80,7 @@ func (c *Cluster) SetMembers(n int) {
 func (c *Cluster) attend(ctx context.Context, members int) error {
 	f := &c.fleet
 	f.sent = max(f.sent, members)
-	ctx, cancel := context.WithTimeout(ctx, c.patience)
+	ctx, cancel := context.WithTimeout(ctx, c.ioTimeout)
 	defer cancel()
 	c.roundTrips.Add(1)
 	census, err := c.store.Attend(ctx, ledger.Presence{
@@ -75,7 +90,7 @@ func (c *Cluster) attend(ctx context.Context, members int) error {
 		return err
 	}
 
-	// A Redis that was away, or has forgotten us, may have forgotten the others.
+	// A Redis that was unreachable, or has forgotten us, may have forgotten the others.
 	// To believe its count before they are back would make every share too large.
 	now, others := c.now(), int64(census.Size-members)
 	if census.Joined > max(0, members-f.confirmed) || f.heardAt > 0 && now-f.heardAt > memberTTL-heartbeat {
@@ -88,12 +103,13 @@ func (c *Cluster) attend(ctx context.Context, members int) error {
 	}
 	follow(&f.others, others)
 	follow(&f.claimed, others+int64(census.Missing))
+	f.assumed.Store(false)
 	f.sent, f.confirmed, f.heardAt = members, members, now
 	return nil
 }
 
 func (c *Cluster) leave() {
 	if err := c.attend(context.Background(), 0); err != nil {
-		c.logger.Debug("could not leave the fleet; the membership will lapse", "error", explain(err))
+		c.logger.Debug("could not leave the fleet; the membership will expire", "error", redisclient.Explain(err))
 	}
 }

@@ -2,14 +2,10 @@ package cluster
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/sluice/sluice/cluster/internal/lease"
 	"github.com/sluice/sluice/cluster/internal/ledger"
@@ -24,129 +20,118 @@ const (
 	// A few more lanes, widely spaced, bridge a sudden rise in the round trip time.
 	maxLanes     = 12
 	extraSpacing = 5 * time.Millisecond
+	// fullBatch is enough requests to be worth a round trip at once. Redis then
+	// works on one batch while the instance prepares the next.
+	fullBatch = 32
 	// maxBatch keeps one round trip from holding Redis up for long.
 	maxBatch = 256
-	// Renewals go a few at a time, or those of a thousand hot values would keep
-	// Redis from a waiting call until it timed out. A link may have one more
-	// batch under way for each renewalSpan of its round trip time.
-	maxRenewals = 64
-	renewalSpan = 10 * time.Millisecond
+
+	// Only so many renewals and rare values are under way at a time, or a thousand
+	// of them would keep Redis from a waiting call until it timed out. A link may
+	// have as many again for each distanceStep of its round trip time.
+	maxRenewals   = 64
+	maxRareValues = 512
+	distanceStep  = 10 * time.Millisecond
+	// maxBacklog is more rare values than Redis could answer within the timeout.
+	maxBacklog = 4096
 )
 
-var errUnprobed = errors.New("not reached yet")
+// A sender has business with one counter.
+type sender interface {
+	// prepare makes the request for a round trip that is about to leave, and reports
+	// whether there is one. The link then calls either apply or, without a reply, abandon.
+	prepare(r *pendingRequest, now time.Duration, why lease.Purpose) bool
+	apply(r *pendingRequest, now time.Duration, reply *ledger.Reply)
+	abandon(r *pendingRequest)
+	// detach says that the link has dropped the sender from its queues.
+	detach()
+}
 
-// A link carries the requests of many accounts to one Redis node, in shared
-// round trips. It has no goroutine between them. An account's lock may be held
-// when a link's is taken, never the other way round.
+// A pendingRequest is one sender's part of a round trip.
+type pendingRequest struct {
+	sender   sender
+	call     lease.Call
+	claims   []*claim
+	reported []ledger.Charge
+}
+
+// A link carries the requests of many senders to one Redis node, in shared round
+// trips. It has no goroutine between them. A sender's lock may be held when a
+// link's is taken, never the other way round.
 type link struct {
 	cluster *Cluster
 	node    string
-	session atomic.Pointer[session] // nil while the node is away
 	probing atomic.Bool
 	flights sync.WaitGroup
-	asked   *semaphore.Weighted // hot values, up to maxAsked
+
+	session atomic.Pointer[session] // nil while the node is unreachable
+	slow    atomic.Bool             // replies come too late for calls to wait
+	stale   atomic.Bool             // so late that a lease or a count is out of date when it arrives
+	silent  atomic.Bool             // no reply has come since a call timed out
+	clock   atomic.Pointer[lease.Clock]
+	sampled atomic.Bool // the clock is Redis's
 
 	mu         sync.Mutex
-	err        error      // why there is no session
-	urgent     []*account // calls wait for these, or soon will
-	due        []*account // renewals
+	health     linkHealth
+	urgent     []sender // calls wait for these, or soon will
+	rare       []sender // the same, for values that hold no lease
+	due        []sender // renewals
 	rounds     map[time.Duration]*round
 	rtt        time.Duration
 	lastLaunch time.Duration
 	spacer     *time.Timer
+	spacerAt   time.Duration // when it fires
 	closed     bool
 }
 
 // A session is one unbroken spell of a link being up.
 type session struct {
-	lost chan struct{} // closed at its end
+	graceUntil time.Duration // until then, long windows keep to their shares
 
-	// The link's mutex guards these.
-	underWay int // round trips
-	renewing int // renewals in them
+	// What is under way. The link's mutex guards these.
+	roundTrips, renewals, rareValues int
 }
 
-// A round is the accounts of one period that will be renewed together.
+// A round is the senders of one period that will be renewed together.
 type round struct {
-	accounts []*account
-	timer    *time.Timer
+	senders []sender
+	timer   *time.Timer
 }
 
 func newLink(c *Cluster, node string) *link {
-	return &link{cluster: c, node: node, asked: semaphore.NewWeighted(maxAsked), err: errUnprobed, rounds: map[time.Duration]*round{}}
+	l := &link{cluster: c, node: node, health: linkHealth{err: errUnprobed}, rounds: map[time.Duration]*round{}}
+	wall := new(lease.Clock) // stands in until Redis has spoken
+	wall.Sample(c.now(), c.now(), time.Duration(time.Now().UnixNano()))
+	l.clock.Store(wall)
+	return l
 }
 
-func (l *link) up() bool { return l.session.Load() != nil }
-
-func (l *link) fault() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.err != nil && l.node != "" {
-		return fmt.Errorf("node %s: %w", l.node, l.err)
-	}
-	return l.err
+// redisTime returns the earliest and the latest that Redis's clock can show now.
+func (l *link) redisTime(now time.Duration) (earliest, latest time.Duration) {
+	return l.clock.Load().Bounds(now)
 }
 
-// probed starts a session, or records why there is still none.
-func (l *link) probed(err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.closed || l.up() {
-		return
-	}
-	if l.err = explain(err); err == nil {
-		l.session.Store(&session{lost: make(chan struct{})})
-	}
-}
-
-// fail ends a session, unless it has ended already.
-func (l *link) fail(s *session, err error) {
-	if l.end(s, err) {
-		l.cluster.rouse()
-		l.cluster.review()
-	}
-}
-
-func (l *link) end(s *session, err error) bool {
-	l.mu.Lock()
-	if !l.session.CompareAndSwap(s, nil) {
-		l.mu.Unlock()
+// send queues a sender for the next round trip, and reports whether it could.
+func (l *link) send(s sender, rare bool) bool {
+	if !l.up() {
 		return false
 	}
-	l.err = explain(err)
-	close(s.lost)
-	stranded := slices.Concat(l.urgent, l.due, l.takeRoundsLocked())
-	l.urgent, l.due = nil, nil
-	l.mu.Unlock()
-
-	for _, a := range stranded {
-		a.strand()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case !l.up() || l.closed || rare && len(l.rare) >= maxBacklog:
+		return false
+	case rare:
+		l.rare = append(l.rare, s)
+	default:
+		l.urgent = append(l.urgent, s)
 	}
+	l.launchLocked()
 	return true
 }
 
-func (l *link) measured(rtt time.Duration) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.rtt = rtt
-}
-
-// send queues an account for the next round trip. It returns the session that
-// will carry it, or nil if there is none.
-func (l *link) send(a *account) *session {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	s := l.session.Load()
-	if s == nil || l.closed {
-		return nil
-	}
-	l.urgent = append(l.urgent, a)
-	l.launchLocked()
-	return s
-}
-
-// schedule books an account's renewal within period, and reports whether it could.
-func (l *link) schedule(a *account, period time.Duration) bool {
+// schedule books a sender's renewal within period, and reports whether it could.
+func (l *link) schedule(s sender, period time.Duration) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !l.up() || l.closed {
@@ -160,7 +145,7 @@ func (l *link) schedule(a *account, period time.Duration) bool {
 		r.timer = time.AfterFunc(delay, func() { l.renew(period, r) })
 		l.rounds[period] = r
 	}
-	r.accounts = append(r.accounts, a)
+	r.senders = append(r.senders, s)
 	return true
 }
 
@@ -169,108 +154,168 @@ func (l *link) renew(period time.Duration, r *round) {
 	defer l.mu.Unlock()
 	if l.rounds[period] == r {
 		delete(l.rounds, period)
-		l.due = append(l.due, r.accounts...)
+		l.due = append(l.due, r.senders...)
 		l.launchLocked()
 	}
 }
 
-func (l *link) takeRoundsLocked() (accounts []*account) {
+// takeAllLocked empties the queues.
+func (l *link) takeAllLocked() []sender {
+	senders := slices.Concat(l.urgent, l.rare, l.due)
+	l.urgent, l.rare, l.due = nil, nil, nil
 	for _, r := range l.rounds {
 		r.timer.Stop()
-		accounts = append(accounts, r.accounts...)
+		senders = append(senders, r.senders...)
 	}
 	clear(l.rounds)
-	return accounts
+	return senders
 }
 
 func (l *link) launch() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.spacerAt = 0
 	l.launchLocked()
 }
 
 // launchLocked starts a round trip if there is work, and it is time for one.
 func (l *link) launchLocked() {
 	s := l.session.Load()
-	if s == nil || l.closed || s.underWay == maxLanes {
+	if s == nil || l.closed || s.roundTrips == maxLanes {
 		return
 	}
-	renewals := max(0, min(len(l.due), maxRenewals, maxRenewals*int(1+l.rtt/renewalSpan)-s.renewing))
-	if len(l.urgent)+renewals == 0 {
-		return
-	}
-	now := l.cluster.now()
-	spacing := max(l.rtt/lanes, minSpacing)
-	if s.underWay >= lanes {
-		spacing = max(spacing, extraSpacing)
-	}
-	if wait := l.lastLaunch + spacing - now; s.underWay > 0 && wait > 0 {
-		if l.spacer == nil {
-			l.spacer = time.AfterFunc(wait, l.launch)
-		} else {
-			l.spacer.Reset(wait)
-		}
+	distance := int(1 + l.rtt/distanceStep)
+	urgent := min(len(l.urgent), maxBatch)
+	rare := max(0, min(len(l.rare), maxBatch-urgent, maxRareValues*distance-s.rareValues))
+	renewals := max(0, min(len(l.due), maxRenewals, maxRenewals*distance-s.renewals))
+	if urgent+rare+renewals == 0 || s.roundTrips > 0 && l.spaceLocked(s, urgent+rare) {
 		return
 	}
 
-	urgent := takeFirst(&l.urgent, maxBatch)
+	waited := append(takeFirst(&l.urgent, urgent), takeFirst(&l.rare, rare)...)
 	due := takeFirst(&l.due, renewals)
-	l.lastLaunch = now
-	s.underWay++
-	s.renewing += renewals
+	l.lastLaunch = l.cluster.now()
+	s.roundTrips, s.renewals, s.rareValues = s.roundTrips+1, s.renewals+renewals, s.rareValues+rare
 	l.flights.Go(func() {
-		errands := prepareAll(nil, urgent, lease.TopUp)
-		rtt := l.fly(s, prepareAll(errands, due, lease.Renew))
+		rtt := l.fly(s, waited, due, lease.TopUp)
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		s.underWay--
-		s.renewing -= renewals
-		l.rtt += (min(rtt, l.cluster.timeout) - l.rtt) / 4
+		s.roundTrips, s.renewals, s.rareValues = s.roundTrips-1, s.renewals-renewals, s.rareValues-rare
+		if len(waited) <= 2*fullBatch { // a large batch measures Redis's work more than its distance
+			l.rtt += (min(rtt, l.cluster.timeout) - l.rtt) / 4
+		}
 		l.launchLocked()
 	})
 	l.launchLocked()
 }
 
-func takeFirst(queue *[]*account, n int) []*account {
-	if n >= len(*queue) {
-		all := *queue
-		*queue = nil
-		return all
+// spaceLocked reports whether the next round trip, for so many waiting senders,
+// is too soon after the last. If so, it will be launched in time.
+func (l *link) spaceLocked(s *session, waiting int) bool {
+	spacing := max(l.rtt/lanes, minSpacing)
+	switch {
+	case s.roundTrips >= lanes:
+		spacing = max(spacing, extraSpacing)
+	case s.roundTrips == 1 && waiting >= fullBatch || waiting >= maxBatch:
+		return false
 	}
+	at := l.lastLaunch + spacing
+	wait := at - l.cluster.now()
+	switch {
+	case wait <= 0:
+		return false
+	case l.spacer == nil:
+		l.spacer = time.AfterFunc(wait, l.launch)
+	case l.spacerAt != at:
+		l.spacer.Reset(wait)
+	}
+	l.spacerAt = at
+	return true
+}
+
+func takeFirst(queue *[]sender, n int) []sender {
 	first := (*queue)[:n:n]
-	*queue = (*queue)[n:]
+	if *queue = (*queue)[n:]; len(*queue) == 0 {
+		*queue = nil
+	}
 	return first
 }
 
-func prepareAll(errands []errand, accounts []*account, why lease.Purpose) []errand {
-	for _, a := range accounts {
-		errands = append(errands, a.prepare(why))
-	}
-	return errands
+// A flight is the memory of one round trip, which is large enough to be worth reusing.
+type flight struct {
+	pending  []pendingRequest
+	requests []ledger.Request
 }
 
-// fly makes one round trip, and returns how long it took.
-func (l *link) fly(s *session, errands []errand) time.Duration {
-	c := l.cluster
-	requests := make([]ledger.Request, len(errands))
-	for i, e := range errands {
-		requests[i] = e.call.Request
+var flightPool = sync.Pool{New: func() any { return new(flight) }}
+
+func (f *flight) add(senders []sender, now time.Duration, why lease.Purpose) {
+	for _, s := range senders {
+		f.pending = append(f.pending, pendingRequest{sender: s})
+		if r := &f.pending[len(f.pending)-1]; s.prepare(r, now, why) {
+			f.requests = append(f.requests, r.call.Request)
+		} else {
+			f.pending = f.pending[:len(f.requests)]
+		}
+	}
+}
+
+func (f *flight) recycle() {
+	clear(f.pending)
+	clear(f.requests)
+	f.pending, f.requests = f.pending[:0], f.requests[:0]
+	flightPool.Put(f)
+}
+
+// fly makes one round trip for some senders and some renewals, and returns how
+// long it took.
+func (l *link) fly(s *session, senders, renewals []sender, why lease.Purpose) time.Duration {
+	c, f := l.cluster, flightPool.Get().(*flight)
+	defer f.recycle()
+	sent := c.now()
+	f.add(senders, sent, why)
+	f.add(renewals, sent, lease.Renew)
+	if len(f.requests) == 0 {
+		return 0
 	}
 
-	sent := c.now()
-	replies, err := c.exchange(context.Background(), requests)
+	replies, err := l.exchange(context.Background(), f.requests)
 	received := c.now()
 	if err != nil {
 		l.fail(s, err)
-		for _, e := range errands {
-			e.account.abandon(e)
+		for i := range f.pending {
+			f.pending[i].sender.abandon(&f.pending[i])
 		}
 		return received - sent
 	}
-	for i, e := range errands {
-		e.account.apply(e, received, replies[i])
+	l.answered(received - sent)
+	for i := range f.pending {
+		if replies[i].Restored {
+			c.noteRestored()
+		}
+		f.pending[i].sender.apply(&f.pending[i], received, &replies[i])
 	}
 	return received - sent
+}
+
+func (l *link) exchange(ctx context.Context, requests []ledger.Request) ([]ledger.Reply, error) {
+	c := l.cluster
+	ctx, cancel := context.WithTimeout(ctx, c.ioTimeout)
+	defer cancel()
+	c.roundTrips.Add(1)
+	sent := c.now()
+	estimate, _ := l.redisTime(sent)
+	replies, err := c.store.Exchange(ctx, estimate, requests)
+	if err == nil {
+		var clock lease.Clock
+		if l.sampled.Load() {
+			clock = *l.clock.Load()
+		}
+		clock.Sample(sent, c.now(), replies[0].Now)
+		l.clock.Store(&clock)
+		l.sampled.Store(true)
+	}
+	return replies, err
 }
 
 // close waits for the round trips under way, and gives back what is leased.
@@ -280,20 +325,19 @@ func (l *link) close() {
 	if l.spacer != nil {
 		l.spacer.Stop()
 	}
-	holders := slices.Concat(l.urgent, l.due, l.takeRoundsLocked())
-	l.urgent, l.due = nil, nil
+	holders := l.takeAllLocked()
 	l.mu.Unlock()
 
 	l.flights.Wait()
 	for batch := range slices.Chunk(holders, maxBatch) {
 		if s := l.session.Load(); s != nil {
-			l.fly(s, prepareAll(nil, batch, lease.Settle))
+			l.fly(s, batch, nil, lease.Settle)
 		}
 	}
 	if s := l.session.Load(); s != nil {
 		l.end(s, errClosed)
 	}
-	for _, a := range holders {
-		a.strand()
+	for _, holder := range holders {
+		holder.detach()
 	}
 }

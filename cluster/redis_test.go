@@ -63,7 +63,7 @@ func TestEveryKindOfRedisWithAuthAndTLS(t *testing.T) {
 	}
 }
 
-func TestOpenRefusesWhatWaitingWillNotMend(t *testing.T) {
+func TestOpenRefusesWhatWaitingWillNotFix(t *testing.T) {
 	t.Parallel()
 	server, locked := testserver.Redis(t), testserver.Redis(t, testserver.WithAuth())
 	require.NoError(t, clientOf(t, server).Do(t.Context(), "ACL", "SETUSER", "reader", "on", ">pw", "~*", "+@read", "+@connection").Err())
@@ -140,7 +140,7 @@ func TestCallersOwnClient(t *testing.T) {
 	requireShared(t, c, open(t, urlOf(server)), 1)
 
 	require.NoError(t, client.ScriptFlush(t.Context()).Err())
-	assert.Equal(t, core.Grant{OK: true, Remaining: 9}, c.Flow(holding(2, 10)).Take(t.Context(), 1, nil), "after Redis forgot the script")
+	assert.Equal(t, core.Grant{OK: true, Remaining: 9}, cluster.Verdict(c.Flow(holding(2, 10)).Take(t.Context(), 1, nil)), "after Redis forgot the script")
 
 	require.NoError(t, c.Close())
 	require.NoError(t, c.Close())
@@ -152,7 +152,7 @@ func TestCallersOwnClient(t *testing.T) {
 	assert.ErrorContains(t, err, "ContextTimeoutEnabled")
 }
 
-func TestStartWhileRedisIsAway(t *testing.T) {
+func TestStartWhileRedisIsUnreachable(t *testing.T) {
 	t.Parallel()
 	server := testserver.Redis(t)
 	server.Kill()
@@ -166,7 +166,7 @@ func TestStartWhileRedisIsAway(t *testing.T) {
 
 	server.Start()
 	awaitFleet(t, 1, c)
-	assert.Equal(t, 100, passes(t, b, 200))
+	assert.Equal(t, 75, passes(t, b, 200), "what it spent alone has been reported")
 }
 
 // When an address moves to another host, the old connections just go silent.
@@ -184,7 +184,7 @@ func TestSilentConnectionsAreDroppedTogether(t *testing.T) {
 	})
 	defer client.Close()
 	eventually(t, "a full pool", func() bool { return old.Connections() == 16 })
-	c, err := cluster.New(t.Context(), client, "orders", cluster.Options{Timeout: 300 * time.Millisecond, Logger: patient.Logger})
+	c, err := cluster.New(t.Context(), client, "orders", cluster.Options{Timeout: 300 * time.Millisecond, NoState: true, Logger: patient.Logger})
 	require.NoError(t, err)
 	defer c.Close()
 	awaitFleet(t, 1, c)

@@ -15,7 +15,7 @@ import (
 )
 
 // patient keeps a busy machine from looking like an outage.
-var patient = cluster.Options{Timeout: 10 * time.Second, Logger: slog.New(slog.DiscardHandler)}
+var patient = cluster.Options{Timeout: 10 * time.Second, NoState: true, Logger: slog.New(slog.DiscardHandler)}
 
 func open(t *testing.T, url string) *cluster.Cluster { return openWith(t, url, "orders", patient) }
 

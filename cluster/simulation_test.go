@@ -148,7 +148,7 @@ func TestSimulatedOutageStraightAfterAFlush(t *testing.T) {
 			// Each hears from the empty Redis once, and finds only itself.
 			w.at(load.Start+time.Duration(i+1)*50*time.Millisecond, func() {
 				w.flush()
-				w.clusters[i].rouse()
+				w.clusters[i].wakeWatcher()
 				time.Sleep(45 * time.Millisecond)
 				w.change(func() { p.silent = true })
 			})

@@ -10,42 +10,35 @@ import (
 
 	"github.com/puzpuzpuz/xsync/v4"
 
-	"github.com/sluice/sluice/cluster/internal/ledger"
 	"github.com/sluice/sluice/core"
 )
 
 const defaultCapacity = 4000
 
-// A valueTable holds the accounts of a hot-parameter rule's values. It keeps
-// at least the capacity most recently used, and at most twice as many. To lose
-// an account loses no count, which is in Redis.
+// A valueTable holds the accounts of a limit's values. It keeps at least the
+// capacity most recently used, and at most twice as many. To lose an account loses
+// no count: that is in Redis and, for a long window, in the cluster's records.
 type valueTable struct {
-	budget     *Budget
-	count      float64
-	exceptions map[core.Value]int64
-	capacity   int
-	seed       maphash.Seed
+	budget   *Budget
+	capacity int
+	seed     maphash.Seed
 
 	recent atomic.Pointer[accountMap] // read without the lock
 
 	mu    sync.Mutex
+	added int         // to recent
 	older *accountMap // the generation before recent
 }
 
 // An accountMap is keyed by a seeded hash, so no value is kept, however long.
 type accountMap = xsync.Map[uint64, *account]
 
-func newValueTable(b *Budget, rule core.ParamFlowRule) *valueTable {
+func newValueTable(b *Budget) *valueTable {
 	t := &valueTable{
-		budget:     b,
-		count:      rule.Count,
-		exceptions: make(map[core.Value]int64, len(rule.Exceptions)),
-		capacity:   cmp.Or(rule.Capacity, defaultCapacity),
-		seed:       maphash.MakeSeed(),
-		older:      xsync.NewMap[uint64, *account](),
-	}
-	for _, e := range rule.Exceptions {
-		t.exceptions[e.Value] = e.Count
+		budget:   b,
+		capacity: cmp.Or(b.limit.Capacity, defaultCapacity),
+		seed:     maphash.MakeSeed(),
+		older:    xsync.NewMap[uint64, *account](),
 	}
 	t.recent.Store(xsync.NewMap[uint64, *account]())
 	return t
@@ -65,14 +58,10 @@ func (t *valueTable) account(v core.Value) *account {
 		return a
 	}
 	if a, ok = t.older.Load(id); !ok {
-		count := t.count
-		if exception, ok := t.exceptions[v]; ok {
-			count = float64(exception)
-		}
-		a = t.budget.newAccount(ledger.ValueKey(t.budget.route.key, v.AppendKey(nil)), count)
+		a = t.budget.newAccount(v)
 	}
-	if recent.Size() >= t.capacity {
-		t.older, recent = recent, xsync.NewMap[uint64, *account]()
+	if t.added++; t.added > t.capacity {
+		t.older, recent, t.added = recent, xsync.NewMap[uint64, *account](xsync.WithPresize(t.capacity)), 1
 		t.recent.Store(recent)
 	}
 	recent.Store(id, a)

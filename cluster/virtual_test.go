@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/cluster/internal/ledger"
+	"github.com/sluice/sluice/cluster/internal/terms"
 	"github.com/sluice/sluice/core"
 )
 
@@ -52,12 +53,12 @@ func TestWindowOfARule(t *testing.T) {
 		{0.29, 100 * time.Second, 10, ledger.Window{Width: 10 * time.Second, Buckets: 10, Limit: 29}},
 		{0, time.Second, 10, ledger.Window{Width: 100 * ms, Buckets: 10}},
 		{0.2, time.Second, 10, ledger.Window{Width: 500 * ms, Buckets: 10, Limit: 1}},
-		{1e-300, time.Second, 1, ledger.Window{Width: maxWindow, Buckets: 1, Limit: 1}},
-		{1e300, time.Second, 10, ledger.Window{Width: 100 * ms, Buckets: 10, Limit: maxLimit}},
+		{1e-300, time.Second, 1, ledger.Window{Width: 3650 * 24 * time.Hour, Buckets: 1, Limit: 1}},
+		{1e300, time.Second, 10, ledger.Window{Width: 100 * ms, Buckets: 10, Limit: maxTokens}},
 		{1, time.Hour, 3600, ledger.Window{Width: 36 * time.Second, Buckets: 101, Limit: 3600}},
 	} {
 		config := core.ClusterConfig{Global: true, Window: c.window, SampleCount: c.samples}
-		assert.Equal(t, c.want, newTerms(c.count, config).window(8), "%+v", c)
+		assert.Equal(t, c.want, terms.New(core.SharedLimit{Period: time.Second, Config: config}).Window(c.count, 8), "%+v", c)
 	}
 }
 
@@ -147,7 +148,7 @@ func TestAFloodOfHotValuesIsNoOutage(t *testing.T) {
 			assert.Equal(t, int64(5), together(t, hot, 50, func(int) []core.Value { return []core.Value{core.ValueOf("hot")} }))
 		})
 		began := time.Now()
-		assert.Equal(t, core.Grant{OK: true, Remaining: 4}, flow.Take(t.Context(), 1, nil))
+		assert.Equal(t, core.Grant{OK: true, Remaining: 4}, Verdict(flow.Take(t.Context(), 1, nil)))
 		assert.Less(t, time.Since(began), defaultTimeout/2)
 		flood.Wait()
 		assert.True(t, c.Health().Since.Before(began), "there was no outage")
@@ -211,12 +212,13 @@ func TestOutageAsOneInstanceSeesIt(t *testing.T) {
 		w := newWorld(t, *seed, 3, nearby)
 		c := w.add(nearby, Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
 		global, average, lenient := globalRule(100), globalRule(100), globalRule(100)
+		average.Cluster.FlowID, lenient.Cluster.FlowID = 2, 3
 		average.Cluster.Global, lenient.Cluster.PassWhenDown = false, true
 		b := c.Flow(global)
 
 		w.setNetwork(conditions{silent: true})
 		began := time.Now()
-		assert.Equal(t, core.Grant{OK: true, Fallback: true}, b.Take(t.Context(), 1, nil))
+		assert.Equal(t, core.Grant{OK: true, Fallback: true, Remaining: 24}, Verdict(b.Take(t.Context(), 1, nil)))
 		assert.Equal(t, defaultTimeout, time.Since(began))
 
 		assert.Equal(t, 24, burst(t, b, 500), "the rest of a quarter")
@@ -245,10 +247,10 @@ func TestOutageAsOneInstanceSeesIt(t *testing.T) {
 		time.Sleep(time.Minute)
 		w.setNetwork(nearby)
 		time.Sleep(time.Second)
-		assert.Equal(t, core.Grant{OK: true, Remaining: 99}, b.Take(t.Context(), 1, nil))
+		assert.Equal(t, core.Grant{OK: true, Remaining: 99}, Verdict(b.Take(t.Context(), 1, nil)))
 		require.NoError(t, c.Close())
 		assert.True(t, b.Take(t.Context(), 1, nil).Fallback, "a budget answers after Close")
-		assert.Equal(t, 1, strings.Count(log.String(), "Redis is away"))
+		assert.Equal(t, 1, strings.Count(log.String(), "Redis is unreachable"))
 		assert.Equal(t, 1, strings.Count(log.String(), "Redis is back"))
 	})
 }

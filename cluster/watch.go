@@ -5,8 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,36 +16,16 @@ import (
 )
 
 const (
+	// reportGrace is how long, after an outage, long windows keep to their shares. The
+	// others need that time to report what they spent, since go-redis may wait a
+	// second before it dials again. Until then Redis would grant those tokens twice.
+	reportGrace = 1500 * time.Millisecond
+
 	probeInterval = 200 * time.Millisecond // between attempts during an outage
-	minRest       = 20 * time.Millisecond  // between the watcher's rounds, however often it is roused
+	minRest       = 20 * time.Millisecond  // between the watcher's rounds, however often it is woken
 )
 
-// A route leads to the node that holds a key, and all keys that extend it.
-type route struct {
-	key  string
-	link atomic.Pointer[link]
-}
-
-// addRoute starts r on the fleet's link. On Redis Cluster the watcher then
-// finds the right one; until it has, the client still delivers every request.
-func (c *Cluster) addRoute(r *route) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	home := c.fleet.route.link.Load()
-	r.link.Store(home)
-	c.routes[r] = struct{}{}
-	if home.node != "" {
-		c.rouse()
-	}
-}
-
-func (c *Cluster) removeRoute(r *route) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.routes, r)
-}
-
-func (c *Cluster) rouse() {
+func (c *Cluster) wakeWatcher() {
 	select {
 	case c.wake <- struct{}{}:
 	default:
@@ -55,7 +34,7 @@ func (c *Cluster) rouse() {
 
 // connect makes the first attempt to reach Redis and join the fleet.
 func (c *Cluster) connect(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*c.patience)
+	ctx, cancel := context.WithTimeout(ctx, 2*c.ioTimeout)
 	defer cancel()
 	home := &c.fleet.route
 	node, err := c.store.Node(ctx, home.key)
@@ -66,26 +45,29 @@ func (c *Cluster) connect(ctx context.Context) error {
 	if err == nil {
 		err = c.attend(ctx, int(c.fleet.members.Load()))
 	}
+	var rtt time.Duration
 	if err == nil {
 		// Keys of many slots ready the way to each node of a Redis Cluster, and
 		// show one up that was taken for a single server.
 		keys := make([]string, 32)
 		for i := range keys {
-			keys[i] = ledger.RuleKey(c.namespace, "flow", int64(i))
+			keys[i] = ledger.RuleKey(c.namespace, "flow", strconv.Itoa(i))
 		}
-		err = c.probe(ctx, l, keys...)
+		rtt, err = c.probe(ctx, l, keys...)
 	}
 	if _, moved := redis.IsMovedError(err); moved {
 		err = fmt.Errorf("this Redis is a node of a Redis Cluster; add ?cluster=true to the URL: %w", err)
+	} else {
+		err = c.store.Diagnose(ctx, err)
 	}
-	l.probed(err)
+	l.probed(rtt, err, 0)
 	return err
 }
 
-// watch sends heartbeats, follows keys to their nodes, and probes the links
-// that are down.
+// watch sends heartbeats, follows keys to their nodes, probes the links that are
+// down or slow, and starts the other periodic work.
 func (c *Cluster) watch(ctx context.Context) {
-	var attending atomic.Bool
+	var attending, syncing, saving atomic.Bool
 	// Instances that start together should soon know of each other.
 	for rest := probeInterval / 2; ; rest = min(2*rest, heartbeat) {
 		if !c.Health().Connected {
@@ -96,24 +78,33 @@ func (c *Cluster) watch(ctx context.Context) {
 		}
 
 		for l, key := range c.reroute(ctx) {
-			if !l.up() && l.probing.CompareAndSwap(false, true) {
-				c.watching.Go(func() {
-					defer l.probing.Store(false)
-					c.revive(ctx, l, key)
-				})
+			if !l.timely() {
+				c.goOnce(&l.probing, func() { c.revive(ctx, l, key) })
 			}
 		}
 		c.review()
 
 		home := c.fleet.route.link.Load()
-		if s := home.session.Load(); s != nil && attending.CompareAndSwap(false, true) {
-			c.watching.Go(func() {
-				defer attending.Store(false)
+		if s := home.session.Load(); s != nil {
+			c.goOnce(&attending, func() {
 				if err := c.attend(ctx, int(c.fleet.members.Load())); err != nil && ctx.Err() == nil {
 					home.fail(s, err)
 				}
 			})
 		}
+		c.renewPlaces()
+		c.goOnce(&syncing, func() { c.syncRecords(ctx) })
+		c.goOnce(&saving, c.saveIfDue)
+	}
+}
+
+// goOnce runs f in the background, unless it is still running from an earlier call.
+func (c *Cluster) goOnce(running *atomic.Bool, f func()) {
+	if running.CompareAndSwap(false, true) {
+		c.watching.Go(func() {
+			defer running.Store(false)
+			f()
+		})
 	}
 }
 
@@ -127,78 +118,45 @@ func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
 	return ctx.Err() == nil
 }
 
-// reroute points each route at the link to its node, and closes links that
-// have no route left. It returns the others, each with one of its keys.
-func (c *Cluster) reroute(ctx context.Context) map[*link]string {
-	c.mu.Lock()
-	routes := slices.Collect(maps.Keys(c.routes))
-	c.mu.Unlock()
-
-	ctx, cancel := context.WithTimeout(ctx, c.patience)
-	defer cancel()
-	nodes := make(map[*route]string, len(routes))
-	for _, r := range routes {
-		node, err := c.store.Node(ctx, r.key)
-		if err != nil {
-			break // the probes will meet the same fault, and report it
-		}
-		nodes[r] = node
-	}
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	inUse := map[*link]string{}
-	for r := range c.routes {
-		l := r.link.Load()
-		if node, found := nodes[r]; found && node != l.node {
-			if c.links[node] == nil {
-				c.links[node] = newLink(c, node)
-				if l.up() {
-					c.links[node].probed(nil)
-				}
-			}
-			l = c.links[node]
-			r.link.Store(l)
-		}
-		inUse[l] = r.key
-	}
-	for node, l := range c.links {
-		if _, used := inUse[l]; !used {
-			delete(c.links, node)
-			c.watching.Go(l.close)
-		}
-	}
-	return inUse
-}
-
-// revive brings a link back up if its node answers in time.
+// revive probes a link that is down or slow.
 func (c *Cluster) revive(ctx context.Context, l *link, key string) {
-	err := c.probe(ctx, l, key)
+	wasUp := l.up()
+	rtt, err := c.probe(ctx, l, key)
 	if ctx.Err() != nil {
 		return
 	}
-	l.probed(err)
+	var grace time.Duration
+	if c.fleet.shares() > max(c.fleet.members.Load(), 1) && c.hasLongWindow() {
+		grace = reportGrace
+	}
+	l.probed(rtt, err, grace)
 	c.review()
 	if err != nil {
-		ctx, cancel := context.WithTimeout(ctx, c.patience)
+		ctx, cancel := context.WithTimeout(ctx, c.ioTimeout)
 		defer cancel()
 		c.store.Refresh(ctx)
+	} else if !wasUp {
+		c.wakeWatcher() // to report what was spent meanwhile
 	}
 }
 
-// probe runs the real script beside each key, so it fails if a rule's request would.
-func (c *Cluster) probe(ctx context.Context, l *link, keys ...string) error {
+// probe runs the real script beside each key, so it fails if a rule's request
+// would. It returns the time of a round trip.
+func (c *Cluster) probe(ctx context.Context, l *link, keys ...string) (time.Duration, error) {
 	requests := make([]ledger.Request, len(keys))
 	for i, key := range keys {
 		requests[i] = ledger.Request{Key: key + ":probe", Window: ledger.Window{Width: probeInterval, Buckets: 1}}
 	}
 	try := func() (time.Duration, error) {
 		sent := c.now()
-		_, err := c.exchange(ctx, requests)
+		_, err := l.exchange(ctx, requests)
 		return c.now() - sent, err
 	}
 	rtt, err := try()
-	if err == nil && rtt > c.timeout/lanes {
+	if err != nil || l.up() {
+		return rtt, err
+	}
+	if rtt > c.timeout/lanes {
 		rtt, err = try() // the first may have had to connect and load the script
 	}
 	if err == nil && c.timeout/lanes < rtt && rtt <= c.timeout {
@@ -211,18 +169,12 @@ func (c *Cluster) probe(ctx context.Context, l *link, keys ...string) error {
 		tries.Wait()
 		err = cmp.Or(errs...)
 	}
-	if err == nil && rtt > c.timeout {
-		err = fmt.Errorf("an answer took %v, over the timeout of %v", rtt.Round(time.Millisecond), c.timeout)
+	if err == nil {
+		ctx, cancel := context.WithTimeout(ctx, c.ioTimeout)
+		defer cancel()
+		c.store.Check(ctx)
 	}
-	l.measured(rtt)
-	return err
-}
-
-func (c *Cluster) exchange(ctx context.Context, requests []ledger.Request) ([]ledger.Reply, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.patience)
-	defer cancel()
-	c.roundTrips.Add(1)
-	return c.store.Exchange(ctx, requests)
+	return rtt, err
 }
 
 // review brings the health up to date with the links, and logs a change.
@@ -235,26 +187,24 @@ func (c *Cluster) review() {
 	}
 	var err error
 	for _, l := range c.links {
-		if fault := l.fault(); fault != nil {
-			err = fault
-		}
+		err = cmp.Or(l.problem(), err)
 	}
 	changed, lasted := (err == nil) != (was == nil), time.Since(c.since)
 	if c.err = err; changed {
 		c.since = time.Now()
 	}
+	if changed && err != nil {
+		c.outages++
+	}
 	c.mu.Unlock()
 
 	switch {
+	case changed && err != nil && c.fleet.assumed.Load():
+		c.logger.Warn("Redis is unreachable and the fleet's size is unknown; assuming 4 instances, so this one enforces a quarter of each shared limit",
+			"error", err, "fix", "set the fleet size (--fleet-size), or keep the cache directory across restarts")
 	case changed && err != nil:
-		c.logger.Warn("Redis is away; cluster rules fall back on this instance's share", "error", err, "shares", c.fleet.shares())
+		c.logger.Warn("Redis is unreachable or slow; cluster rules fall back on this instance's share", "error", err, "shares", c.fleet.shares())
 	case changed:
 		c.logger.Info("Redis is back; cluster rules are shared again", "outage", lasted.Round(time.Millisecond))
 	}
-}
-
-func (c *Cluster) allLinks() []*link {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.Collect(maps.Values(c.links))
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/cluster/internal/ledger"
-	"github.com/sluice/sluice/cluster/internal/ledger/ledgertest"
+	"github.com/sluice/sluice/cluster/internal/ledger/model"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/internal/fleettest"
 )
@@ -26,7 +26,7 @@ type world struct {
 	paths    []*path
 
 	mu        sync.Mutex
-	redis     ledgertest.Model
+	redis     model.Redis
 	cost      time.Duration // of a request, during which Redis does nothing else
 	busyUntil time.Duration
 	step      time.Duration // of Redis's clock
@@ -63,6 +63,7 @@ func (w *world) add(network conditions, opts Options) *Cluster {
 	if opts.Logger == nil {
 		opts.Logger = slog.New(slog.DiscardHandler)
 	}
+	opts.NoState = opts.StateDir == ""
 	c, err := newCluster("simulation", opts)
 	require.NoError(w.t, err)
 	c.epoch = c.epoch.Add(-time.Duration(p.random.Int64N(int64(10 * time.Minute))))
@@ -71,7 +72,7 @@ func (w *world) add(network conditions, opts Options) *Cluster {
 		defer w.mu.Unlock()
 		return p.random.Float64()
 	}
-	require.NoError(w.t, c.start(w.t.Context(), p))
+	require.NoError(w.t, c.start(w.t.Context(), p, "", opts))
 	w.t.Cleanup(func() { require.NoError(w.t, c.Close()) })
 	w.clusters, w.paths = append(w.clusters, c), append(w.paths, p)
 	return c
@@ -95,7 +96,7 @@ func (w *world) setNetwork(network conditions) {
 	})
 }
 
-func (w *world) flush() { w.change(func() { w.redis = ledgertest.Model{} }) }
+func (w *world) flush() { w.change(func() { w.redis = model.Redis{} }) }
 
 // at runs f when Redis's clock shows a time.
 func (w *world) at(when time.Duration, f func()) { time.AfterFunc(when-w.clock(), f) }
@@ -166,7 +167,7 @@ func (p *path) travel(ctx context.Context, requests int, run func(now time.Durat
 	return nil
 }
 
-func (p *path) Exchange(ctx context.Context, requests []ledger.Request) (replies []ledger.Reply, err error) {
+func (p *path) Exchange(ctx context.Context, _ time.Duration, requests []ledger.Request) (replies []ledger.Reply, err error) {
 	err = p.travel(ctx, len(requests), func(now time.Duration) {
 		for _, r := range requests {
 			replies = append(replies, p.world.redis.Exchange(now, r))
@@ -183,6 +184,8 @@ func (p *path) Attend(ctx context.Context, presence ledger.Presence) (census led
 }
 
 func (*path) Node(context.Context, string) (string, error) { return "", nil }
+func (*path) Diagnose(_ context.Context, err error) error  { return err }
+func (*path) Check(context.Context)                        {}
 func (*path) Refresh(context.Context)                      {}
 
 func globalRule(limit float64) core.FlowRule {

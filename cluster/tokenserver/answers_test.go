@@ -150,7 +150,7 @@ func TestClientsAreMembersAcrossReplicas(t *testing.T) {
 		t.Helper()
 		await(t, "the size of the fleet", func() bool {
 			health, _ := engine.ClusterHealth()
-			return health.FleetSize == size && first.limits.Health().FleetSize == size && second.limits.Health().FleetSize == size
+			return health.FleetSize == size && first.tokens.Health().FleetSize == size && second.tokens.Health().FleetSize == size
 		})
 	}
 
@@ -173,6 +173,56 @@ func TestClientsAreMembersAcrossReplicas(t *testing.T) {
 	fleetIs(2)
 	second.stop()
 	fleetIs(1)
+}
+
+func TestSeveralNamespaces(t *testing.T) {
+	t.Parallel()
+	r := new(replica).start(t, flows(holding(1, 1)))
+	billing := r.AddNamespace(joinAs(t, r.redis, "billing", patience))
+	if err := billing.Load("test", flows(holding(1, 5), holding(2, 1))); err != nil {
+		t.Fatal(err)
+	}
+	first, second := r.dial(), r.dial()
+	first.expect(ping("demo"), statusOK)
+	if got := second.ask(ping("billing")).number; got != 1 {
+		t.Errorf("billing has %d members, want 1", got)
+	}
+
+	first.expect(flow(1, 1, 1), statusOK)
+	first.expect(flow(1, 1, 1), statusBlocked)
+	second.expect(flow(1, 1, 5), statusOK) // its own rule under the same ID
+	first.expect(flow(1, 2, 1), statusOK)  // as in Java, any client may use any ID
+	second.expect(flow(1, 2, 1), statusBlocked)
+	err := testutil.CollectAndCompare(r.Collector(), strings.NewReader(`
+# HELP sluice_token_server_members Open connections that named the server's namespace.
+# TYPE sluice_token_server_members gauge
+sluice_token_server_members{namespace="billing"} 1
+sluice_token_server_members{namespace="demo"} 1
+`), "sluice_token_server_members")
+	if err != nil {
+		t.Error(err)
+	}
+}
+
+func TestRulesMeanWhatTheySay(t *testing.T) {
+	t.Parallel()
+	crawler := holding(1, 0)
+	crawler.LimitApp = "crawler"
+	daily := core.ParamFlowRule{
+		Resource: "sms", Count: 10, Burst: 2, Duration: 24 * time.Hour, Exceptions: []core.ParamException{{Value: core.ValueOf("trial"), Count: 3}},
+		ClusterMode: true, Cluster: core.ClusterConfig{FlowID: 1, Global: true},
+	}
+	r := new(replica).start(t, core.Rules{Flow: []core.FlowRule{crawler}, ParamFlow: []core.ParamFlowRule{daily}})
+	c := r.dial()
+
+	c.expect(flow(1, 1, 1), statusNoRule) // the client then checks the caller itself
+	if r.Rules()[0].Idle == "" || r.log.count("do not name the caller") != 1 {
+		t.Error("the rule for one caller is not reported")
+	}
+	for value, limit := range map[string]int32{"anyone": 12, "trial": 5} {
+		c.expect(param(1, 1, limit, value), statusOK)
+		c.expect(param(1, 1, 1, value), statusBlocked)
+	}
 }
 
 func TestRulesChangeUnderAConnection(t *testing.T) {
@@ -237,7 +287,7 @@ func TestAnEditNeverHidesARule(t *testing.T) {
 	}
 }
 
-func TestFailsWhileRedisIsAway(t *testing.T) {
+func TestFailsWhileRedisIsUnreachable(t *testing.T) {
 	t.Parallel()
 	for name, fault := range map[string][2]func(*testserver.Server){
 		"killed": {(*testserver.Server).Kill, (*testserver.Server).Start},

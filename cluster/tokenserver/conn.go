@@ -8,20 +8,19 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/sluice/sluice/cluster"
 )
 
 const (
-	// maxWaiting caps one connection's requests that wait for Redis. Beyond it
-	// the connection is not read until one of them is answered.
+	// maxWaiting caps one connection's requests that wait for Redis, each hot value
+	// counting as one. Beyond it the connection is not read until one is answered.
 	maxWaiting = 512
-	// A hot value counts as this many, so that one client has at most half of
-	// those that a cluster asks about at once.
-	valueWeight = 4
 	// shutdownGrace is how long a client has to take its last replies.
 	shutdownGrace = time.Second
 )
@@ -39,24 +38,29 @@ type conn struct {
 	serving context.Context // ends on shutdown
 
 	// Of the reading goroutine.
-	in     *bufio.Reader
-	out    []byte
-	idle   bool // between requests, where a client may stay for ever
-	member bool
+	in        *bufio.Reader
+	out       []byte
+	idle      bool       // between requests, where a client may stay for ever
+	namespace *Namespace // of which the client is a member
 
 	// Made when the first request has to wait.
-	owed           *semaphore.Weighted // late replies, by weight
-	late           chan lateReply
-	takers, writer sync.WaitGroup
+	owed   *semaphore.Weighted // late replies, by weight
+	late   chan lateReply
+	writer sync.WaitGroup
 
 	writing  sync.Mutex
 	dropping sync.Once
 }
 
+// A lateReply is a request that waits for Redis.
 type lateReply struct {
-	reply
-	weight int64
+	header
+	limit   *limit
+	values  int
+	pending cluster.Pending
 }
+
+func (r *lateReply) weight() int64 { return int64(min(max(r.values, 1), maxWaiting)) }
 
 func (s *Server) serveConn(ctx context.Context, socket net.Conn) {
 	defer socket.Close()
@@ -72,11 +76,10 @@ func (s *Server) serveConn(ctx context.Context, socket net.Conn) {
 	c := &conn{server: s, socket: socket, serving: ctx}
 	c.in = bufio.NewReaderSize(c, maxBody)
 	c.readRequests()
-	if c.member {
-		s.addMembers(-1)
+	if c.namespace != nil {
+		c.namespace.addMembers(-1)
 	}
 	if c.late != nil {
-		c.takers.Wait()
 		close(c.late)
 		c.writer.Wait()
 	}
@@ -151,33 +154,41 @@ func (c *conn) handle(req *request) {
 	}
 }
 
-// join makes the client a member of the fleet if it names the server's
-// namespace, and returns the size of the fleet that it is in.
-func (c *conn) join(namespace string) int64 {
+// join makes the client a member of the fleet that it names, if the server answers
+// for that one, and returns the fleet's size.
+func (c *conn) join(name string) int64 {
 	s := c.server
-	if namespace != s.namespace {
-		s.warn("a client of another namespace does not count as a member of the fleet; set its project.name to the server's namespace",
-			"peer", c.socket.RemoteAddr(), "client", namespace, "server", s.namespace)
-		return 0
+	var names []string
+	for _, n := range s.namespaces() {
+		if names = append(names, n.name); n.name != name {
+			continue
+		}
+		if c.namespace != n {
+			if c.namespace != nil {
+				c.namespace.addMembers(-1)
+			}
+			c.namespace = n
+			n.addMembers(1)
+		}
+		return int64(n.tokens.Health().FleetSize)
 	}
-	if !c.member {
-		c.member = true
-		s.addMembers(1)
-	}
-	return int64(s.limits.Health().FleetSize)
+	s.warn("a client of another namespace does not count as a member of the fleet; set its project.name to the server's namespace",
+		"peer", c.socket.RemoteAddr(), "client", name, "server", strings.Join(names, ", "))
+	return 0
 }
 
 func (c *conn) take(req *request) {
 	s := c.server
-	l, ok := s.limits.byKey.Load(limitKey{req.typ, req.flowID})
-	if !ok {
+	l := s.find(c.namespace, req)
+	if l == nil {
 		s.unknownRule.Add(1)
 		s.warn("a client asked for a rule that the server does not have", "peer", c.socket.RemoteAddr(), "flowId", req.flowID)
 		c.send(reply{req.header, statusNoRule, 0})
 		return
 	}
-	if grant, decided := l.TryTake(req.count, req.values); decided {
-		c.send(l.answer(req, grant))
+	r := lateReply{req.header, l, len(req.values), l.Budget.Begin(req.count, req.values)}
+	if r.pending.Ready() {
+		c.send(r.wait())
 		return
 	}
 
@@ -185,27 +196,36 @@ func (c *conn) take(req *request) {
 		c.owed, c.late = semaphore.NewWeighted(maxWaiting), make(chan lateReply, maxWaiting)
 		c.writer.Go(c.writeLate)
 	}
-	weight := int64(min(max(valueWeight*len(req.values), 1), maxWaiting))
-	if !c.owed.TryAcquire(weight) {
+	if !c.owed.TryAcquire(r.weight()) {
 		c.flush()
-		_ = c.owed.Acquire(context.Background(), weight) // fails only when its context ends
+		_ = c.owed.Acquire(context.Background(), r.weight()) // fails only when its context ends
 	}
-	waiter := *req
-	waiter.values = slices.Clone(req.values)
-	c.takers.Go(func() {
-		// The cluster's timeout bounds the wait, and a shutdown sees it out.
-		c.late <- lateReply{l.answer(&waiter, l.Take(context.Background(), waiter.count, waiter.values)), weight}
-	})
+	c.late <- r
 }
 
+// wait ends within the cluster's timeout, so a shutdown sees it out.
+func (r *lateReply) wait() reply {
+	return answer(r.limit, r.header, r.values, r.pending.Wait(context.Background()))
+}
+
+// writeLate answers the waiting requests in their order, which is the order in which
+// Redis answers too, with one write for all that are ready together.
 func (c *conn) writeLate() {
 	var out []byte
-	for r := range c.late {
-		out = r.appendTo(out)
-		c.owed.Release(r.weight)
-		if len(c.late) == 0 || len(out) >= maxBody {
+	flush := func() {
+		if len(out) > 0 {
 			c.write(out)
 			out = out[:0]
+		}
+	}
+	for r := range c.late {
+		if !r.pending.Ready() {
+			flush()
+		}
+		out = r.wait().appendTo(out)
+		c.owed.Release(r.weight())
+		if len(c.late) == 0 || len(out) >= maxBody {
+			flush()
 		}
 	}
 }
@@ -234,11 +254,11 @@ func (c *conn) write(frames []byte) {
 	}
 }
 
-// drop closes the connection for a fault of the client's.
-func (c *conn) drop(fault error) {
+// drop closes the connection for an error of the client's.
+func (c *conn) drop(cause error) {
 	c.dropping.Do(func() {
 		c.server.dropped.Add(1)
-		c.server.warn("dropped a client", "peer", c.socket.RemoteAddr(), "reason", fault)
+		c.server.warn("dropped a client", "peer", c.socket.RemoteAddr(), "reason", cause)
 		_ = c.socket.Close()
 	})
 }

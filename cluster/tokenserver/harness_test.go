@@ -46,7 +46,12 @@ func flows(rules ...core.FlowRule) core.Rules { return core.Rules{Flow: rules} }
 
 func join(t *testing.T, redisAddr string, timeout time.Duration) *cluster.Cluster {
 	t.Helper()
-	tokens, err := cluster.OpenWith(t.Context(), "redis://"+redisAddr, "demo", cluster.Options{Timeout: timeout, Logger: silent})
+	return joinAs(t, redisAddr, "demo", timeout)
+}
+
+func joinAs(t *testing.T, redisAddr, namespace string, timeout time.Duration) *cluster.Cluster {
+	t.Helper()
+	tokens, err := cluster.OpenWith(t.Context(), "redis://"+redisAddr, namespace, cluster.Options{Timeout: timeout, NoState: true, Logger: silent})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -2,13 +2,14 @@
 // of Java Sentinel's token server.
 //
 // A [Server] spends from the same Redis counters as a Go engine with
-// [core.WithCluster], so Java clients and Go instances under one flow ID share
+// core.WithCluster, so Java clients and Go instances under one flow ID share
 // one limit. It keeps no state of its own: any number of replicas can stand
-// behind one address. While Redis is away it answers FAIL, on which a Java
+// behind one address. While Redis is unreachable it answers FAIL, on which a Java
 // client uses its own fallback.
 //
-// Make a server with [New], give it rules with [Server.Load] or by binding a
-// data source to it, and call [Server.Serve].
+// Make a server with [New], give it rules with Load or by binding a
+// data source to it, and call [Server.Serve]. [Server.AddNamespace] adds
+// further fleets.
 package tokenserver
 
 import (
@@ -28,7 +29,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/cluster"
-	"github.com/sluice/sluice/core"
 )
 
 // DefaultMaxConnections is the default of [Options.MaxConnections].
@@ -57,18 +57,17 @@ func (o Options) Check(addr net.Addr) error {
 
 // A Server answers Java clients' requests for tokens. It is safe for concurrent use.
 type Server struct {
+	*Namespace // the first, which New was given
+
 	options      Options
-	namespace    string
-	engine       *core.Engine
-	limits       limitTable
 	stallTimeout time.Duration
 
 	connections, refused, dropped, badRequests, unknownRule atomic.Int64
 
 	warnings *xsync.Map[string, *rate.Sometimes] // by message
 
-	mu      sync.Mutex
-	members int
+	mu  sync.Mutex // for changes to all
+	all atomic.Pointer[[]*Namespace]
 }
 
 // New returns a server without rules. From now on tokens stands in the fleet
@@ -79,21 +78,22 @@ func New(tokens *cluster.Cluster, options Options) *Server {
 	options.Allow = slices.Clone(options.Allow)
 	options.MaxConnections = cmp.Or(options.MaxConnections, DefaultMaxConnections)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
-	tokens.SetMembers(0)
-	limits := limitTable{tokens, xsync.NewMap[limitKey, *limit]()}
-	return &Server{
-		options:      options,
-		namespace:    tokens.Health().Namespace,
-		engine:       core.New(core.WithCluster(limits), core.WithLogger(options.Logger)),
-		limits:       limits,
-		warnings:     xsync.NewMap[string, *rate.Sometimes](),
-		stallTimeout: 10 * time.Second,
-	}
+	s := &Server{options: options, warnings: xsync.NewMap[string, *rate.Sometimes](), stallTimeout: 10 * time.Second}
+	s.all.Store(new([]*Namespace))
+	s.Namespace = s.AddNamespace(tokens)
+	return s
 }
 
-// Close gives up the server's rules, and is called once Serve has returned. It
-// does not close the cluster.
-func (s *Server) Close() error { return s.engine.Close() }
+func (s *Server) namespaces() []*Namespace { return *s.all.Load() }
+
+// Close gives up the rules of every namespace, and is called once Serve has
+// returned. It does not close the clusters.
+func (s *Server) Close() (err error) {
+	for _, n := range s.namespaces() {
+		err = errors.Join(err, n.Close())
+	}
+	return err
+}
 
 // Serve answers the clients of a TCP listener until ctx ends. It then answers
 // the requests that it has read, closes every connection and returns nil; a
@@ -152,13 +152,6 @@ func (s *Server) admit(socket net.Conn) bool {
 func ipOf(addr net.Addr) netip.Addr {
 	tcp, _ := addr.(*net.TCPAddr)
 	return tcp.AddrPort().Addr().Unmap().WithZone("")
-}
-
-func (s *Server) addMembers(n int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.members += n
-	s.limits.SetMembers(s.members)
 }
 
 // warn logs a message the first few times, and then once in ten seconds, so that

@@ -24,7 +24,7 @@ const (
 type Receipt struct {
 	Bucket int64
 	OnTime bool          // surely inside the bucket, not in its last moments
-	Until  time.Duration // when they lapse, or stop being on time
+	Until  time.Duration // when they expire, or stop being on time
 }
 
 // A slot is what an account holds and knows of one bucket.
@@ -39,10 +39,11 @@ type slot struct {
 // An Account is one instance's dealings with one counter. Set its Window and
 // call Start before use. It is not safe for concurrent use.
 type Account struct {
-	Window ledger.Window
+	Window    ledger.Window
+	FleetSize int64
 
 	period time.Duration
-	clock  clock
+	clock  Clock
 	demand demand
 	rtt    time.Duration
 
@@ -52,7 +53,8 @@ type Account struct {
 	tightUntil time.Duration         // until when the limit counts as used up
 	busySince  time.Duration         // the last request before the account was busy
 	lowWater   int64                 // with more in hand, no top-up is due
-	fleetUsed  int64                 // tokens spent or leased in the window, at the last reply
+	charges    []ledger.Charge       // of the whole fleet, at the last reply
+	moreAt     time.Duration         // when the oldest of them leaves the window
 	ample      bool                  // most of the limit was free at the last reply
 	leasing    int                   // requests for a lease on their way
 }
@@ -98,7 +100,7 @@ func (a *Account) Check(now time.Duration, n int64) Outcome {
 func (a *Account) Spend(now time.Duration, n int64) Receipt {
 	s := a.current(now)
 	s.held -= n
-	end := a.bucketEnd(now)
+	end := a.Window.Start(s.bucket+1) - a.clock.low
 	if edge := end - a.clock.spread(); now < edge {
 		s.cleared += n
 		return Receipt{Bucket: s.bucket, OnTime: true, Until: edge}
@@ -111,14 +113,24 @@ func (a *Account) RefusesUntil(now time.Duration) time.Duration {
 	return min(a.bucketEnd(now), a.freshUntil)
 }
 
-// Doubt stops refusals until Redis has spoken again.
-func (a *Account) Doubt() { a.freshUntil = 0 }
+// Invalidate stops refusals until Redis has spoken again.
+func (a *Account) Invalidate() { a.freshUntil = 0 }
 
-// Await notes that a call will ask Redis for n tokens, so that no more calls
-// wait than there is room for.
-func (a *Account) Await(now time.Duration, n int64) {
+// Expect notes that n tokens are about to be charged in Redis, so that no more
+// calls wait than there is room for.
+func (a *Account) Expect(now time.Duration, n int64) {
 	if s := a.current(now); s != nil {
 		s.room = max(0, s.room-n)
+	}
+}
+
+// Overdraw notes that n tokens are about to be charged in Redis whether or not
+// they fit. What the window has no room for comes out of the lease.
+func (a *Account) Overdraw(now time.Duration, n int64) {
+	if s := a.current(now); s != nil {
+		a.settle(s, max(0, s.held-max(0, n-s.room)))
+		s.room = max(0, s.room-n)
+		a.charges = with(&a.Window, a.charges, now+a.clock.low, n)
 	}
 }
 
@@ -135,11 +147,22 @@ func (a *Account) Restore(r Receipt, n int64) {
 	}
 }
 
+// Unspend puts n tokens back in hand, and reports whether it could. It can if as
+// many were spent from the bucket's lease, and Redis has not been told of them yet.
+func (a *Account) Unspend(now time.Duration, bucket, n int64) bool {
+	s := a.current(now)
+	if s == nil || s.bucket != bucket || s.cleared < n {
+		return false
+	}
+	s.held, s.cleared = s.held+n, s.cleared-n
+	return true
+}
+
 // Refund sends tokens back to Redis with the next request.
 func (a *Account) Refund(bucket, n int64) {
 	if n > 0 {
 		a.entry(bucket).Unused += n
-		a.Doubt()
+		a.Invalidate()
 	}
 }
 
@@ -159,12 +182,29 @@ func (a *Account) Remaining(now time.Duration) int64 {
 	return 0
 }
 
-// Used estimates the tokens that the account has admitted in the last window: its
-// recent demand, but no more than Redis last counted for the whole fleet.
-func (a *Account) Used(now time.Duration) int64 {
-	a.demand.update(now, a.period)
-	mean, _ := a.demand.forecast(a.Window.Length())
-	return min(tokens(mean), a.fleetUsed)
+// Fresh reports whether Remaining rests on a recent reply.
+func (a *Account) Fresh(now time.Duration) bool { return now < a.freshUntil && a.current(now) != nil }
+
+// MoreAt returns when the window next gives tokens back.
+func (a *Account) MoreAt(now time.Duration) time.Duration {
+	if a.moreAt <= now {
+		a.moreAt = a.Window.Frees(a.charges, now+a.clock.low, 1) - a.clock.low
+	}
+	return a.moreAt
+}
+
+// FitsAt returns when a call for n tokens that was refused could pass, or now if
+// it never can.
+func (a *Account) FitsAt(now time.Duration, n int64) time.Duration {
+	if n > a.Window.Limit {
+		return now
+	}
+	redis := now + a.clock.low
+	if excess := a.Window.Sum(a.charges, redis) - a.Held(now) + n - a.Window.Limit; excess > 0 {
+		return a.Window.Frees(a.charges, redis, excess) - a.clock.low
+	}
+	// The window has room, but it is set aside: for a burst, or for other instances.
+	return a.bucketEnd(now)
 }
 
 // Rate returns the calls a second, as of the last request.
@@ -183,12 +223,12 @@ func (a *Account) current(now time.Duration) *slot {
 }
 
 func (a *Account) bucketAt(now time.Duration) int64 {
-	return int64((now + a.clock.low) / a.Window.Width)
+	return a.Window.Bucket(now + a.clock.low)
 }
 
 // bucketEnd returns when, by our clock, the current bucket has surely ended.
 func (a *Account) bucketEnd(now time.Duration) time.Duration {
-	return time.Duration(a.bucketAt(now)+1)*a.Window.Width - a.clock.low
+	return a.Window.Start(a.bucketAt(now)+1) - a.clock.low
 }
 
 func (a *Account) slot(bucket int64) *slot {
@@ -209,7 +249,7 @@ func (a *Account) entry(bucket int64) *ledger.Entry {
 // settle reports what was spent of a slot, and gives back all above keep.
 func (a *Account) settle(s *slot, keep int64) {
 	unused := max(0, s.held-keep)
-	if unused+s.cleared > 0 {
+	if unused > 0 || s.cleared != 0 {
 		e := a.entry(s.bucket)
 		e.Unused += unused
 		e.Cleared += unused + s.cleared
@@ -217,8 +257,7 @@ func (a *Account) settle(s *slot, keep int64) {
 	}
 }
 
-// maxTokens keeps sums of counts exact in Lua, whose numbers are doubles.
-const maxTokens = 1 << 50
+const maxTokens = ledger.MaxTokens
 
 // tokens rounds a forecast up to a count.
 func tokens(x float64) int64 { return int64(math.Ceil(min(max(x, 0), maxTokens))) }

@@ -10,17 +10,17 @@ const (
 	clockGuard = 100 * time.Microsecond
 )
 
-// A clock bounds Redis's time, given this instance's.
-type clock struct {
+// A Clock bounds Redis's time, given this instance's.
+type Clock struct {
 	known     bool
 	low, high time.Duration // Redis's time less ours lies between these
 	at        time.Duration // of the last sample
 }
 
-// sample learns that Redis read its clock between sent and now. It reports
+// Sample learns that Redis read its clock between sent and now. It reports
 // whether that contradicts the earlier samples: the clock has stepped, or
 // another server has taken over.
-func (c *clock) sample(sent, now, redis time.Duration) (stepped bool) {
+func (c *Clock) Sample(sent, now, redis time.Duration) (stepped bool) {
 	low, high := redis-now-clockGuard, redis-sent+clockGuard
 	if c.known {
 		drift := max(0, now-c.at) / driftRatio
@@ -30,8 +30,13 @@ func (c *clock) sample(sent, now, redis time.Duration) (stepped bool) {
 			stepped = true
 		}
 	}
-	*c = clock{known: true, low: low, high: high, at: now}
+	*c = Clock{known: true, low: low, high: high, at: now}
 	return stepped
 }
 
-func (c *clock) spread() time.Duration { return c.high - c.low }
+// Bounds returns the earliest and the latest that Redis's clock can show now.
+func (c *Clock) Bounds(now time.Duration) (earliest, latest time.Duration) {
+	return now + c.low, now + c.high
+}
+
+func (c *Clock) spread() time.Duration { return c.high - c.low }

@@ -16,24 +16,24 @@ const ms = time.Millisecond
 func TestClockBoundsHoldTheTrueTime(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 0))
 	redis := func(local time.Duration) time.Duration { return time.Hour + local + local/5000 } // it runs fast
-	var c clock
+	var c Clock
 	var now time.Duration
 	for range 1000 {
 		sent := now + time.Duration(random.IntN(100))*ms
 		read := sent + time.Duration(random.IntN(20))*ms
 		now = read + time.Duration(random.IntN(20))*ms
-		require.False(t, c.sample(sent, now, redis(read)))
+		require.False(t, c.Sample(sent, now, redis(read)))
 		require.True(t, now+c.low <= redis(now) && redis(now) <= now+c.high)
 	}
 	assert.Less(t, c.spread(), 5*ms, "the quickest trips should narrow the bounds")
-	assert.True(t, c.sample(now, now+ms, redis(now)-time.Second))
+	assert.True(t, c.Sample(now, now+ms, redis(now)-time.Second))
 }
 
 // The reply below takes 20 ms, so Redis's clock is up to 20 ms ahead of ours.
 func TestTokensSpentAtTheEdgeOfABucketAreNotCleared(t *testing.T) {
 	a := Account{Window: ledger.Window{Width: 100 * ms, Buckets: 10, Limit: 1000}}
 	a.Start(0)
-	a.Apply(20*ms, a.Request(0, TopUp, 0, 0), ledger.Reply{Now: 1020 * ms, Leased: [3]int64{10, 0, 0}})
+	a.Apply(20*ms, new(a.Request(0, TopUp, 0, 0)), &ledger.Reply{Now: 1020 * ms, Leased: [3]int64{10, 0, 0}})
 
 	require.Equal(t, Spent, a.Check(50*ms, 3))
 	assert.True(t, a.Spend(50*ms, 3).OnTime)
@@ -55,49 +55,5 @@ func TestDemandFollowsAChangeWithinAPeriod(t *testing.T) {
 		d.update(now, 100*ms)
 		mean, _ := d.forecast(100 * ms)
 		assert.InDelta(t, 3*calls, mean, 0.06*3*5000)
-	}
-}
-
-func spendAll(s *Share, now time.Duration, size float64) (spent int) {
-	for ; s.Allows(now, 1, size); spent++ {
-		s.Spend(now, 1, size)
-	}
-	return spent
-}
-
-func TestShareHoldsInEveryWindow(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 0))
-	s := NewShare(0, time.Second, 0, 0)
-	var passed []time.Duration
-	for now := time.Duration(0); now < time.Minute; now += time.Duration(random.IntN(60)) * ms {
-		for range spendAll(s, now, 12.5) {
-			passed = append(passed, now)
-		}
-	}
-	for i := 12; i < len(passed); i++ {
-		require.GreaterOrEqual(t, passed[i]-passed[i-12], time.Second)
-	}
-	assert.Greater(t, len(passed), 12*55)
-}
-
-func TestShareCountsWhatWasUsedBeforeTheOutage(t *testing.T) {
-	assert.Equal(t, 100, spendAll(NewShare(time.Hour, time.Second, 0, 0), time.Hour, 100))
-
-	s := NewShare(time.Hour, time.Second, 100, 0)
-	assert.Zero(t, spendAll(s, time.Hour, 100))
-	assert.InDelta(t, 50, spendAll(s, time.Hour+500*ms, 100), 10)
-}
-
-func TestFractionalSharesArePacedAndOutOfPhase(t *testing.T) {
-	const instances, limit = 100, 10
-	perSecond := make([]int, 30)
-	for i := range instances {
-		s := NewShare(0, time.Second, 0, (float64(i)+0.5)/instances)
-		for now := time.Duration(0); now < 30*time.Second; now += 10 * ms {
-			perSecond[now/time.Second] += spendAll(s, now, float64(limit)/instances)
-		}
-	}
-	for second, passed := range perSecond {
-		assert.Equal(t, limit, passed, "in second %d", second)
 	}
 }

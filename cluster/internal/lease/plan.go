@@ -1,7 +1,6 @@
 package lease
 
 import (
-	"slices"
 	"time"
 
 	"github.com/sluice/sluice/cluster/internal/ledger"
@@ -11,11 +10,11 @@ const (
 	minPeriod = 10 * time.Millisecond
 	maxPeriod = 100 * time.Millisecond
 
-	// smallLimit is the most that a window can hold and still be too small to
-	// lease from: every token stranded in a lease would show.
-	smallLimit = 100
+	// SmallLimit is the most that a window can hold and still be too small to
+	// lease from: every token left unused in a lease would show.
+	SmallLimit = 100
 	// evenCalls is how many calls a period make renewals as cheap as asking for
-	// each. So small a lease often lapses, so it takes twice as many to start
+	// each. So small a lease often expires, so it takes twice as many to start
 	// leasing from a limit that is not ample.
 	evenCalls = 1.25
 )
@@ -33,7 +32,7 @@ const (
 // A Call is a request on its way to Redis.
 type Call struct {
 	ledger.Request
-	sent   time.Duration
+	Sent   time.Duration
 	leases bool
 }
 
@@ -44,8 +43,8 @@ func (a *Account) Request(now time.Duration, purpose Purpose, need, least int64)
 	if !a.Busy() {
 		a.busySince = now
 	}
-	call := Call{sent: now, Request: ledger.Request{Window: a.Window, Need: min(need, maxTokens), Least: least}}
-	call.Leasing = purpose != Settle && a.Busy() && a.canLease()
+	call := Call{Sent: now, Request: ledger.Request{Window: a.Window, Need: min(need, maxTokens), Least: least}}
+	call.Leasing = purpose != Settle && a.Busy() && a.canLease(now)
 	call.leases = call.Leasing && (a.leasing == 0 || purpose == Renew)
 
 	current := a.bucketAt(now)
@@ -73,22 +72,27 @@ func (a *Account) plan(now time.Duration, purpose Purpose) {
 	switch {
 	case now < a.busySince+a.period:
 		// This may be one burst, which should be able to have all there is.
-		horizon = min(horizon, from.Truncate(a.Window.Width)+a.Window.Width)
+		horizon = min(horizon, a.Window.Start(a.Window.Bucket(from)+1))
 	case purpose == TopUp:
 		// Into the next bucket only if a renewal could not be back before it.
-		horizon = min(horizon, (from+a.lead()).Truncate(a.Window.Width)+a.Window.Width)
+		horizon = min(horizon, a.Window.Start(a.Window.Bucket(from+a.lead())+1))
 	}
 	first := a.bucketAt(now)
 	for bucket := first; bucket < first+ledger.Span; bucket++ {
 		if bucket == first && a.leasing > 0 {
 			continue // a top-up is on its way
 		}
-		start := time.Duration(bucket) * a.Window.Width
-		span := min(horizon, start+a.Window.Width) - max(from, start)
+		span := min(horizon, a.Window.Start(bucket+1)) - max(from, a.Window.Start(bucket))
 		want, most := a.size(now, max(0, span))
 
 		var held int64
 		if s := a.slot(bucket); s.bucket == bucket {
+			if a.Window.Long() {
+				// Leases shrink as the limit nears, so that its last tokens are not
+				// idle in one instance's hands while another refuses calls.
+				most = min(most, (s.held+s.room)/(4*max(a.FleetSize, 2)))
+				want = min(want, most)
+			}
 			if purpose == Renew {
 				a.settle(s, most+most/4)
 			}
@@ -102,7 +106,7 @@ func (a *Account) plan(now time.Duration, purpose Purpose) {
 }
 
 // size returns the least and the most to hold for a span. While the limit is
-// used up, a token that lapses here is a call refused elsewhere, so the lease
+// used up, a token that expires here is a call refused elsewhere, so the lease
 // errs on the low side.
 func (a *Account) size(now, span time.Duration) (want, most int64) {
 	if span == 0 {
@@ -119,24 +123,24 @@ func (a *Account) size(now, span time.Duration) (want, most int64) {
 // lead is how long before they are needed tokens must be asked for.
 func (a *Account) lead() time.Duration { return a.rtt + a.rtt/2 + a.period/8 }
 
-// Apply takes in the reply to a call. It returns the bucket that
-// reply.Granted was charged to; those tokens are the caller's to hand out.
-func (a *Account) Apply(now time.Duration, call Call, reply ledger.Reply) (bucket int64) {
+// Apply takes in the reply to a call, and keeps its charges. It returns the bucket
+// that reply.Granted was charged to; those tokens are the caller's to hand out.
+func (a *Account) Apply(now time.Duration, call *Call, reply *ledger.Reply) (bucket int64) {
 	a.Abandon(call)
-	if a.clock.sample(call.sent, now, reply.Now) {
+	if a.clock.Sample(call.Sent, now, reply.Now) {
 		// Leases for buckets of another clock can't be placed in time.
 		for i := range a.slots {
 			a.settle(&a.slots[i], 0)
 			a.slots[i] = slot{}
 		}
 	}
-	if rtt := min(now-call.sent, a.Window.Width/2); a.rtt == 0 {
+	if rtt := min(now-call.Sent, a.Window.Width/2); a.rtt == 0 {
 		a.rtt = rtt
 	} else {
 		a.rtt += (rtt - a.rtt) / 4
 	}
 
-	first := int64(reply.Now / a.Window.Width)
+	first := a.Window.Bucket(reply.Now)
 	for i, leased := range reply.Leased {
 		bucket := first + int64(i)
 		s := a.slot(bucket)
@@ -161,8 +165,8 @@ func (a *Account) Apply(now time.Duration, call Call, reply ledger.Reply) (bucke
 	}
 
 	a.freshUntil = now + a.period + a.lead()
-	a.ample = reply.Room[0] > max(smallLimit, a.Window.Limit/2)
-	a.fleetUsed = call.Limit - slices.Min(reply.Room[:])
+	a.ample = reply.Room[0] > max(SmallLimit, a.Window.Limit/2)
+	a.charges, a.moreAt = reply.Counter.Charges, 0
 	a.lowWater = 0
 	if call.Leasing {
 		a.lowWater = a.cover(a.lead())
@@ -172,7 +176,7 @@ func (a *Account) Apply(now time.Duration, call Call, reply ledger.Reply) (bucke
 
 // Abandon ends a call that got no reply. What it gave back stays given: it
 // may have arrived.
-func (a *Account) Abandon(call Call) {
+func (a *Account) Abandon(call *Call) {
 	if call.leases {
 		a.leasing--
 	}
@@ -221,7 +225,10 @@ func (a *Account) Owes() bool {
 	return len(a.owed) > 0 || a.leasing > 0
 }
 
-func (a *Account) canLease() bool {
-	return a.Window.Limit > smallLimit && a.Window.Width >= minPeriod && a.Window.Length() >= 10*minPeriod &&
+func (a *Account) canLease(now time.Duration) bool {
+	if a.Window.Long() && a.Remaining(now) <= SmallLimit {
+		return false
+	}
+	return a.Window.Limit > SmallLimit && a.Window.Width >= minPeriod && a.Window.Length() >= 10*minPeriod &&
 		a.clock.known && a.clock.spread() < a.Window.Width/2
 }

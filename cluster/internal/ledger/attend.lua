@@ -1,7 +1,7 @@
 -- Keeps an instance's members in the fleet. Presence and Census in ledger.go say
 -- what the arguments and results mean.
 --
--- KEYS[1] is a sorted set of members, each scored by when it lapses, in ms.
+-- KEYS[1] is a sorted set of members, each scored by when it expires, in ms.
 local instance, members, previous = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 local ttl, memory = tonumber(ARGV[4]), tonumber(ARGV[5])
 
@@ -14,9 +14,9 @@ redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', after(-memory))
 -- Members from the future were written before the clock stepped back.
 redis.call('ZREMRANGEBYSCORE', KEYS[1], after(2 * ttl), '+inf')
 
-local before, lapse, new = present(), after(ttl), 0
+local before, expiry, new = present(), after(ttl), 0
 for i = 1, members do
-  new = new + redis.call('ZADD', KEYS[1], lapse, instance .. ':' .. i)
+  new = new + redis.call('ZADD', KEYS[1], expiry, instance .. ':' .. i)
 end
 local joined = present() - before
 for i = members + 1, previous do

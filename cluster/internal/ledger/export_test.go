@@ -10,12 +10,12 @@ import (
 // UseClockKey makes the scripts read the time from the list at key, as seconds
 // and microseconds, until the test ends. Keys do not expire meanwhile.
 func UseClockKey(t *testing.T, key string) {
-	source, hash, script := exchangeSource, exchangeHash, attendScript
-	t.Cleanup(func() { exchangeSource, exchangeHash, attendScript = source, hash, script })
+	exchange, places, attend := exchangeScript, placesScript, attendScript
+	t.Cleanup(func() { exchangeScript, placesScript, attendScript = exchange, places, attend })
 
-	clock := strings.NewReplacer("redis.call('TIME')", "redis.call('LRANGE', '"+key+"', 0, 1)",
-		", 'PX', ARGV[7]", "", "redis.call('PEXPIRE', KEYS[1], ttl + memory)", "")
-	exchangeSource = clock.Replace(exchangeSource)
-	exchangeHash = redis.NewScript(exchangeSource).Hash()
+	clock := strings.NewReplacer("call('TIME')", "call('LRANGE', '"+key+"', 0, 1)",
+		", 'PX', ARGV[7]", "", ", 'PX', expiry", "", ", 'PX', string.format('%d', ahead and ttlIfLeasedAhead or ttl)", "",
+		"redis.call('PEXPIRE', KEYS[1], ttl + memory)", "")
+	exchangeScript, placesScript = newScript(clock.Replace(exchangeSource)), newScript(clock.Replace(placesSource))
 	attendScript = redis.NewScript(clock.Replace(attendSource))
 }

@@ -12,7 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sluice/sluice/cluster/internal/ledger"
-	"github.com/sluice/sluice/cluster/internal/ledger/ledgertest"
+	"github.com/sluice/sluice/cluster/internal/ledger/model"
 	"github.com/sluice/sluice/internal/testserver"
 )
 
@@ -27,14 +27,14 @@ const (
 // A rig is a real Redis whose scripts read a clock that the test sets.
 type rig struct {
 	t *testing.T
-	ledger.Redis
+	*ledger.Redis
 }
 
 func newRig(t *testing.T) rig {
 	client := redis.NewClient(&redis.Options{Addr: testserver.Redis(t).Addr})
 	t.Cleanup(func() { client.Close() })
 	ledger.UseClockKey(t, "clock")
-	return rig{t, ledger.Redis{Client: client}}
+	return rig{t, &ledger.Redis{Client: client}}
 }
 
 func (r rig) setClock(now time.Duration) {
@@ -43,7 +43,7 @@ func (r rig) setClock(now time.Duration) {
 
 func (r rig) exchange(now time.Duration, request ledger.Request) ledger.Reply {
 	r.setClock(now)
-	replies, err := r.Exchange(r.t.Context(), []ledger.Request{request})
+	replies, err := r.Exchange(r.t.Context(), now, []ledger.Request{request})
 	require.NoError(r.t, err)
 	return replies[0]
 }
@@ -89,7 +89,7 @@ func TestLeaseCountsInOneMoreWindowUntilCleared(t *testing.T) {
 	assert.Equal(t, int64(95), reply.Room[0], "five may have been spent late")
 }
 
-func TestLapsedMembersCountAsMissing(t *testing.T) {
+func TestExpiredMembersCountAsMissing(t *testing.T) {
 	r := newRig(t)
 	for _, step := range []struct {
 		what     string
@@ -100,8 +100,8 @@ func TestLapsedMembersCountAsMissing(t *testing.T) {
 	}{
 		{"a joins", 0, "a", 1, ledger.Census{Size: 1, Joined: 1}},
 		{"b joins", 0, "b", 3, ledger.Census{Size: 4, Joined: 3}},
-		{"none has lapsed", 999 * ms, "a", 1, ledger.Census{Size: 4}},
-		{"b has lapsed", 1000 * ms, "a", 1, ledger.Census{Size: 1, Missing: 3}},
+		{"none has expired", 999 * ms, "a", 1, ledger.Census{Size: 4}},
+		{"b has expired", 1000 * ms, "a", 1, ledger.Census{Size: 1, Missing: 3}},
 		{"c replaces one of b's", 1500 * ms, "c", 1, ledger.Census{Size: 2, Joined: 1, Missing: 2}},
 		{"c leaves", 1600 * ms, "c", 0, ledger.Census{Size: 1, Missing: 2}},
 		{"a returns to its own place", 10_999 * ms, "a", 1, ledger.Census{Size: 1, Joined: 1, Missing: 2}},
@@ -116,39 +116,72 @@ func TestLapsedMembersCountAsMissing(t *testing.T) {
 	}
 }
 
+// unevenPeriods is a calendar whose periods last one second and two in turn.
+type unevenPeriods struct{}
+
+func (unevenPeriods) Bucket(at time.Duration) int64 {
+	return 2*int64(at/(3*time.Second)) + min(1, int64(at%(3*time.Second)/time.Second))
+}
+
+func (unevenPeriods) Start(bucket int64) time.Duration {
+	return time.Duration(bucket/2*3+bucket%2) * time.Second
+}
+
 func TestScriptsAgreeWithTheModel(t *testing.T) {
 	r := newRig(t)
-	for seed := range uint64(12) {
+	for seed := range uint64(36) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		var model ledgertest.Model
+		var twin model.Redis
 		now, key := start, "k"+strconv.FormatUint(seed, 10)
-		scale := []int64{10, 1000, 1 << 48}[seed%3]
-		window := ledger.Window{Width: 500 * ms, Buckets: []int64{1, 2, 3, 10}[seed%4], Limit: scale}
+		scale := []int64{10, 1000, 1 << 46}[seed%3]
+		window := ledger.Window{Width: 500 * ms, Buckets: []int64{1, 2, 3, 10}[seed%4], Limit: scale, Quota: seed/12 == 1}
+		if seed/12 == 2 {
+			window.Burst = scale / 4
+		}
+		if window.Quota && window.Buckets == 1 && seed != 12 {
+			window.Calendar = unevenPeriods{}
+		}
 		some := func() int64 { return random.Int64N(2) * random.Int64N(scale/3) }
+		var seen [3]ledger.Counter // by three instances
 
-		for step := range 150 {
+		for step := range 100 {
 			now += time.Duration(random.IntN(400_000)) * time.Microsecond
-			switch random.IntN(50) {
-			case 0:
+			switch event := random.IntN(40); {
+			case event == 0:
 				now -= time.Duration(random.IntN(5000)) * ms
-			case 1:
+			case event == 1 && !window.Quota:
 				window.Width = time.Duration(3+random.IntN(5)) * 100 * ms
-			case 2:
+			case event == 2:
 				window.Limit = scale/2 + random.Int64N(scale)
+			case event < 6:
+				require.NoError(t, r.Client.FlushAll(t.Context()).Err())
+				twin = model.Redis{}
 			}
-			request := ledger.Request{Key: key, Window: window, Need: some(), Leasing: random.IntN(2) == 0}
+			known := &seen[random.IntN(len(seen))]
+			request := ledger.Request{Key: key, Window: window, Need: some(), Leasing: random.IntN(2) == 0, Known: *known, Clear: random.IntN(60) == 0}
 			if random.IntN(5) == 0 { // a key that is new, or hardly used
-				request.Key, request.Need = key+":"+strconv.Itoa(step/10), 4*request.Need
+				known = new(ledger.Counter)
+				request.Key, request.Need, request.Known = key+":"+strconv.Itoa(step/10), 4*request.Need, *known
 			}
 			request.Least = random.Int64N(request.Need + 1)
 			for ahead := int64(-2); ahead <= ledger.Span; ahead++ {
 				if request.Key == key && random.IntN(2) == 0 {
 					request.Entries = append(request.Entries, ledger.Entry{
-						Bucket: int64(now/window.Width) + ahead, Unused: some(), Cleared: some(), Want: some(), Spare: some(),
+						Bucket: window.Bucket(now) + ahead, Unused: some(), Cleared: some(), Want: some(), Spare: some(), Spent: (some() - some()) / 2,
 					})
 				}
 			}
-			require.Equal(t, model.Exchange(now, request), r.exchange(now, request), "seed %d, step %d: %+v", seed, step, request)
+			reply := r.exchange(now, request)
+			require.Equal(t, twin.Exchange(now, request), reply, "seed %d, step %d: %+v", seed, step, request)
+			*known = reply.Counter
+
+			if seed >= 12 {
+				continue
+			}
+			request = ledger.Request{Key: key + "places", Window: ledger.Window{Limit: scale}, Need: some(), Least: some(), Places: &ledger.Places{
+				Holder: strconv.Itoa(random.IntN(4)), Keep: some(), Spare: some(), TTL: time.Second,
+			}}
+			require.Equal(t, twin.Exchange(now, request), r.exchange(now, request), "seed %d, step %d: %+v", seed, step, request)
 
 			presence := ledger.Presence{
 				Key: key + "fleet", Instance: strconv.Itoa(random.IntN(8)), Members: random.IntN(3), Previous: random.IntN(3),
@@ -156,7 +189,7 @@ func TestScriptsAgreeWithTheModel(t *testing.T) {
 			}
 			census, err := r.Attend(t.Context(), presence)
 			require.NoError(t, err)
-			require.Equal(t, model.Attend(now, presence), census, "seed %d, step %d: %+v", seed, step, presence)
+			require.Equal(t, twin.Attend(now, presence), census, "seed %d, step %d: %+v", seed, step, presence)
 		}
 	}
 }
@@ -171,7 +204,7 @@ func TestRequestRunsOnceThoughItsReplyIsLost(t *testing.T) {
 	defer direct.Close()
 	room := func(client *redis.Client, need int64) (int64, error) {
 		request := ledger.Request{Key: "k", Window: ledger.Window{Width: time.Hour, Buckets: 2, Limit: 100}, Need: need}
-		replies, err := ledger.Redis{Client: client}.Exchange(t.Context(), []ledger.Request{request})
+		replies, err := (&ledger.Redis{Client: client}).Exchange(t.Context(), start, []ledger.Request{request})
 		if err != nil {
 			return 0, err
 		}
@@ -198,7 +231,10 @@ func TestRequestRunsOnceThoughItsReplyIsLost(t *testing.T) {
 // Instances of different releases must find the same counters.
 func TestKeysAreStable(t *testing.T) {
 	assert.Equal(t, "sluice:v1:{orders:fleet}", ledger.FleetKey("orders"))
-	assert.Equal(t, "sluice:v1:{a%7D%3Aflow%3A1+%7B:flow:7}", ledger.RuleKey("a}:flow:1 {", "flow", 7))
+	assert.Equal(t, "sluice:v1:{a%7D%3Aflow%3A1+%7B:flow:7}", ledger.RuleKey("a}:flow:1 {", "flow", "7"))
 	assert.Equal(t, "sluice:v1:{orders:param:7}:0b4d2db17dae5887034a05c0e5ac4202",
-		ledger.ValueKey(ledger.RuleKey("orders", "param", 7), []byte("\x01u1")))
+		ledger.ValueKey(ledger.RuleKey("orders", "param", "7"), []byte("\x01u1")))
+	key, shard := ledger.QuotaKey(ledger.RuleKey("orders", "quota", "x"), []byte("\x01u1"))
+	assert.Equal(t, "sluice:q1:{b0}FTSDxQPdTI_kjQWu", key)
+	assert.Equal(t, ledger.Tagged(key), ledger.ShardKey(shard))
 }
