@@ -19,7 +19,6 @@ import (
 	"github.com/sluice/sluice/converter"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/datasource"
-	"github.com/sluice/sluice/internal/ruleset"
 )
 
 // redisWait is how long a start waits for Redis. With the two seconds that the
@@ -159,11 +158,7 @@ func (g *Guard) bind(ctx context.Context, target datasource.Target, sources []*d
 	for i, src := range sources {
 		options := slices.Clone(options)
 		if baseline != nil {
-			// Each rule stands in for one source only. Otherwise a source that is never
-			// published would keep it in force beside the rule that is meant to replace it.
-			var own core.Rules
-			own, *baseline = ruleset.Cut(*baseline, src.Kind())
-			options = append(options, datasource.WithBaseline(own))
+			options = append(options, datasource.WithBaseline(takeKind(baseline, src.Kind())))
 		}
 		options = append(options, o.SourceOptions...)
 		binding.Go(func() (err error) {
@@ -175,6 +170,22 @@ func (g *Guard) bind(ctx context.Context, target datasource.Target, sources []*d
 	g.bindings = slices.DeleteFunc(g.bindings, func(b *datasource.Binding) bool { return b == nil })
 	g.parts = append(g.parts, closerFunc(func() error { return closeAll(g.bindings) }))
 	return err
+}
+
+// takeKind removes the rules of one kind from baseline, or for "" all, and returns them.
+// A rule thus stands in for one source only. Otherwise a source that is never published
+// would keep it in force beside the rule that is meant to replace it.
+func takeKind(baseline *core.Rules, kind core.Kind) (taken core.Rules) {
+	var rest core.Rules
+	for rule := range baseline.All() {
+		if kind == "" || rule.Kind() == kind {
+			taken.Add(rule)
+		} else {
+			rest.Add(rule)
+		}
+	}
+	*baseline = rest
+	return taken
 }
 
 // Engine returns the engine, for the adapters and for [core.Do].

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/internal/ruleset"
 )
 
 // This file holds what the documents of a source with {kind} know of each other.
@@ -110,10 +109,9 @@ func later(a, b time.Time) time.Time {
 	return a
 }
 
-func (b *Binding) rulesOfParts() core.Rules {
-	var sets []core.Rules
+func (b *Binding) rulesOfParts() (all core.Rules) {
 	for _, part := range b.parts {
-		sets = append(sets, part.Rules())
+		all.Add(slices.Collect(part.Rules().All())...)
 	}
-	return ruleset.Join(sets...)
+	return all
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/internal/ruleset"
 )
 
 // startWait is how long a start waits for the store if it can do without. A
@@ -126,7 +125,10 @@ func (b *Binding) applySuspect() bool {
 }
 
 func (b *Binding) startOnBaseline() {
-	rules, _ := ruleset.Cut(*b.options.baseline, b.options.kind)
+	rules := *b.options.baseline
+	if b.options.kind != "" {
+		rules = rules.OfKind(b.options.kind)
+	}
 	if err := b.enforce(Document{}, rules, fromBaseline); err != nil {
 		b.log.Error("the baseline rules are refused", "error", err)
 	} else if rules.Len() > 0 {

@@ -60,11 +60,20 @@ func TestAServiceTakesItsRulesFromTheEnvironmentOrTheBaseline(t *testing.T) {
 	assert.Equal(t, http.StatusTooManyRequests, get("/a", nil))
 }
 
-func TestStatusListsOnlyTheKindsInUse(t *testing.T) {
-	code, stdout, stderr := inspect(t, "", "status", startWatched(t, "--rules", kindsDir(t)))
+func TestStatusListsTheKindsInUseAndNamesALostOne(t *testing.T) {
+	source := kindsDir(t)
+	code, stdout, stderr := inspect(t, "", "status", startWatched(t, "--rules", source))
 	require.Equal(t, exitOK, code, stderr)
 	assert.Equal(t, 1, strings.Count(stdout, "newest revision"), stdout)
 	assert.Contains(t, stdout, "flow.json")
+
+	writeKind(t, source, "system", "[]")
+	require.NoError(t, os.Remove(strings.ReplaceAll(source, "{kind}", "flow")))
+	restarted, fresh := startWatched(t, "--rules", source), startWatched(t, "--rules", source, "--copy-dir", t.TempDir())
+	code, stdout, stderr = inspect(t, "", "status", restarted, fresh)
+	assert.Equal(t, exitFailure, code)
+	assert.Regexp(t, `flow.json \(LOST.*\n +`+restarted+` +current.*last good copy.*\n +`+fresh+` +BEHIND`, stdout)
+	assert.Contains(t, stderr, "flow.json; publish it again")
 }
 
 func TestWatchFollowsEveryKind(t *testing.T) {
