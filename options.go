@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -51,8 +52,9 @@ type Options struct {
 	// service whose readiness is probed. SLUICE_START_UNREADY.
 	StartUnready bool
 
-	// CopyDir is where the last good copy of each document is kept. The default is
-	// sluice/rules in [os.UserCacheDir]. SLUICE_COPY_DIR.
+	// CopyDir holds what a restart during an outage needs: the last good copy of each
+	// document and, in its subdirectory "cluster", the fleet's size and long counts.
+	// The default is under sluice in [os.UserCacheDir]. SLUICE_COPY_DIR.
 	CopyDir string
 
 	// Redis is the URL of the Redis through which the fleet shares the rules in
@@ -61,7 +63,7 @@ type Options struct {
 	Redis string
 
 	// FleetSize is the number of instances to assume if Redis is unreachable at the
-	// start. The default is 1. SLUICE_FLEET_SIZE.
+	// start, unless a larger one is remembered in CopyDir. With neither it is 4. SLUICE_FLEET_SIZE.
 	FleetSize int
 
 	// RedisTimeout is the longest that a call waits for Redis. The default is 40 ms.
@@ -154,6 +156,14 @@ func (o Options) check() error {
 		}
 	}
 	return nil
+}
+
+// stateDir returns the cluster's directory, or "" for its default.
+func (o Options) stateDir() string {
+	if o.CopyDir == "" {
+		return ""
+	}
+	return filepath.Join(o.CopyDir, "cluster")
 }
 
 // joinedSources finds a comma between sources, which would make them one key that does not exist.

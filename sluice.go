@@ -121,7 +121,7 @@ func (g *Guard) startEngine(ctx context.Context) (target datasource.Target, err 
 		ctx, cancel := context.WithTimeout(ctx, max(redisWait, 2*o.RedisTimeout))
 		defer cancel()
 		fleet, err = cluster.OpenWith(ctx, o.Redis, o.App, cluster.Options{
-			Timeout: o.RedisTimeout, FleetSize: o.FleetSize, Broker: o.NewServer != nil, Logger: o.Logger,
+			Timeout: o.RedisTimeout, FleetSize: o.FleetSize, StateDir: o.stateDir(), Broker: o.NewServer != nil, Logger: o.Logger,
 		})
 		if err != nil {
 			return nil, err

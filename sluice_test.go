@@ -272,4 +272,5 @@ func TestGuardsShareALimitAndCloseLeavesTheFleet(t *testing.T) {
 	assert.Equal(t, 360, passed, "six a second for a minute")
 	require.NoError(t, errors.Join(second.Close(), second.Close()))
 	awaitFleet(1)
+	assert.DirExists(t, filepath.Join(os.Getenv("SLUICE_COPY_DIR"), "cluster"))
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/sluice/sluice/converter"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/datasource/driver"
-	"github.com/sluice/sluice/datasource/file"
 )
 
 const (
@@ -157,8 +156,7 @@ func (b *Binding) convert(data []byte) (rules core.Rules, err error) {
 		converter.WithKind(b.options.kind), converter.WithSource(b.source.Name()),
 		converter.WithWarnings(func(p converter.Problem) { b.log.Warn("doubtful rule", "problem", p.String()) }),
 	}
-	// Only a file can be left half written, and half of a YAML document may be valid.
-	if _, isFile := b.source.driver.(*file.Driver); isFile {
+	if b.source.mayBeHalfWritten() { // half of a YAML document may be valid
 		opts = append(opts, converter.WithPrevious(b.copy.document().Data))
 	}
 	return converter.Decode(data, opts...)

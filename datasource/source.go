@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/sluice/sluice/converter"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/datasource/driver"
+	"github.com/sluice/sluice/datasource/file" // also so that a plain path always opens
 )
 
 // callTimeout bounds each call to a store.
@@ -77,6 +79,13 @@ func (s *Source) String() string { return s.Name() }
 
 // Kind returns the kind that the URL gave, or "" if the document is to tell.
 func (s *Source) Kind() core.Kind { return s.kind }
+
+// mayBeHalfWritten reports whether the document is a file, on disk or behind a web
+// server. Every other store replaces a document in one step.
+func (s *Source) mayBeHalfWritten() bool {
+	_, isFile := s.driver.(*file.Driver)
+	return isFile || strings.HasPrefix(s.Name(), "http://") || strings.HasPrefix(s.Name(), "https://")
+}
 
 // Close ends the calls in progress, and any binding, and releases the
 // connection unless the program supplied it. Later calls change nothing.

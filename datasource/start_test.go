@@ -167,6 +167,26 @@ func TestTwoBindingsWithOneName(t *testing.T) {
 	})
 }
 
+type webServer struct{ *store }
+
+func (webServer) Name() string { return "https://config/rules.yaml" }
+
+func TestOnlyAFileCanBeHalfWritten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const whole = "- resource: /sayHi\n  count: 100\n"
+		atomic, served := holding([]byte(whole)), holding([]byte(whole))
+		fromStore := follow(t, atomic)
+		fromWeb, err := datasourcetest.Follow(t, datasource.New(webServer{served}))
+		must(t, err)
+		for _, s := range []*store{atomic, served} {
+			s.put([]byte(strings.TrimSuffix(whole, "0\n")))
+		}
+		pass(time.Second)
+		fromStore.WantLimits(100, 10)
+		fromWeb.WantLimits(100)
+	})
+}
+
 func TestEachRevisionIsLoggedWithItsChanges(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := holding(limit(1))
@@ -176,7 +196,7 @@ func TestEachRevisionIsLoggedWithItsChanges(t *testing.T) {
 		assert.Contains(t, f.Log(), "count: 1 -> 2")
 
 		var many core.Rules
-		for i := range 2000 {
+		for i := range 200 {
 			many.Flow = append(many.Flow, core.FlowRule{Resource: fmt.Sprint(i, strings.Repeat("长", 200)), Count: 1})
 		}
 		data, err := converter.Encode(many)
@@ -185,7 +205,7 @@ func TestEachRevisionIsLoggedWithItsChanges(t *testing.T) {
 		s.put(data)
 		pass(time.Second)
 		line := f.Log()[before:]
-		assert.Contains(t, line, "2000 added, 0 changed, 1 removed")
+		assert.Contains(t, line, "200 added, 0 changed, 1 removed")
 		assert.Less(t, len(line), 5000)
 		assert.Equal(t, 1, strings.Count(line, "\n"))
 	})

@@ -38,7 +38,7 @@ type adminFlags struct {
 // register adds the flags of a command that runs an engine of its own.
 func (f *serviceFlags) register(cmd *cobra.Command) {
 	f.registerForServer(cmd)
-	cmd.Flags().IntVar(&f.options.FleetSize, "fleet-size", 0, "number of instances to assume if Redis is unreachable at the start (default 1)")
+	cmd.Flags().IntVar(&f.options.FleetSize, "fleet-size", 0, "number of instances to assume if Redis is unreachable at the start (default: the remembered size, or 4)")
 	f.admin.dashboard.register(cmd)
 }
 
@@ -49,7 +49,7 @@ func (f *serviceFlags) registerForServer(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.rules, "rules", nil, "`SOURCE` of rules: a file or a store's URL, which may hold {kind} (repeats)")
 	flags.StringVar(&f.baselineFile, "baseline", "", "`FILE` of rules that stand in for a source that has neither a document nor a copy")
 	flags.BoolVar(&f.options.RequireRules, "require-rules", false, "do not start if a source has no document")
-	flags.StringVar(&f.options.CopyDir, "copy-dir", "", "`DIR` for the last good copy of each document (default: sluice/rules in your cache directory)")
+	flags.StringVar(&f.options.CopyDir, "copy-dir", "", "`DIR` for the last good copy of each document, and the fleet's size (default: under sluice in your cache directory)")
 	flags.StringVar(&f.redis, "redis", "", "`URL` of the Redis that holds rules in cluster mode across the fleet")
 	flags.StringVar(&f.namespace, "namespace", "", "`NAME` of the fleet that shares limits in Redis")
 	flags.DurationVar(&f.options.RedisTimeout, "redis-timeout", 0, "the longest that a call waits for Redis (default 40ms)")

@@ -126,7 +126,7 @@ func TestAnEditInTheDashboardReachesTheFleet(t *testing.T) {
 	require.Eventually(t, func() bool { return other("/a", nil) == http.StatusTooManyRequests }, 30*time.Second, 10*time.Millisecond)
 	assert.Equal(t, http.StatusTooManyRequests, startProxy(t, "--rules", source)("/a", nil), "after a restart")
 	_, stored, _ := inspect(t, "", "pull", source)
-	assert.Contains(t, stored, `"owner": "pay"`)
+	assert.Contains(t, stored, `"owner":"pay"`)
 }
 
 func TestWrongCallsOfStatusAndDashboard(t *testing.T) {
