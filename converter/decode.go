@@ -44,9 +44,6 @@ type decoder struct {
 	rules core.Rules
 	rule  currentRule
 
-	// clustered is the rules in cluster mode, whose flow IDs are compared at the end.
-	clustered map[listPlace]currentRule
-
 	errors, warnings problems
 	java             *javaNotes // nil unless asked for
 	unknown          unknownKeys
@@ -68,11 +65,6 @@ func (r currentRule) saved() currentRule {
 	return r
 }
 
-type listPlace struct {
-	kind  core.Kind
-	index int
-}
-
 func (d *decoder) decode(data []byte, opts []Option) (core.Rules, error) {
 	for _, opt := range opts {
 		opt(&d.options)
@@ -82,7 +74,9 @@ func (d *decoder) decode(data []byte, opts []Option) (core.Rules, error) {
 	}
 	if top := d.scanDocument(data); top != nil {
 		d.readDocument(top)
-		d.compareFlowIDs()
+		if len(d.errors) == 0 {
+			d.validateTogether(top)
+		}
 	}
 	if len(d.errors) > 0 {
 		return core.Rules{}, &Error{d.located(d.errors)}
@@ -184,10 +178,7 @@ func (d *decoder) readList(items []value, kind core.Kind) {
 			d.blameMixedKinds(errorsBefore)
 		}
 		if d.outline != nil {
-			d.outline.add(f, d.rule.object)
-		}
-		if d.isOn(clusterMode.key) {
-			d.noteClustered(listPlace{f.kind, list.Len() - 1})
+			d.outline.add(f, &d.rule)
 		}
 	}
 }
@@ -231,28 +222,20 @@ func (d *decoder) readRule(f *format, v value, into reflect.Value) {
 	}
 }
 
-func (d *decoder) noteClustered(at listPlace) {
-	if d.clustered == nil {
-		d.clustered = map[listPlace]currentRule{}
-	}
-	d.clustered[at] = d.rule.saved()
-}
-
-// compareFlowIDs reports the one error that no rule has on its own.
-func (d *decoder) compareFlowIDs() {
-	if len(d.clustered) < 2 || d.errors.full() {
-		return
-	}
+// validateTogether reports the errors that no rule has on its own, such as a flow
+// ID that two rules claim, or patterns that together need too much memory.
+func (d *decoder) validateTogether(top value) {
 	joined, _ := d.rules.Validate().(interface{ Unwrap() []error })
 	if joined == nil {
 		return
 	}
-	d.failed = nil
+	// Read the rules again, this time noting where each is.
+	d.rules, d.outline, d.warn, d.java = core.Rules{}, newOutline(), nil, nil
+	d.readDocument(top)
 	for _, err := range joined.Unwrap() {
-		bad, _ := errors.AsType[*core.RuleError](err)
-		rule, ok := d.clustered[listPlace{bad.Kind, bad.Index}]
-		if ok && bad.Field == "Cluster.FlowID" && bad.With == "" {
-			d.rule = rule
+		if bad, ok := errors.AsType[*core.RuleError](err); ok && !d.errors.full() {
+			d.rule = d.outline.rules[formatOf(bad.Kind)][bad.Index]
+			d.rule.members = d.unwrap(d.rule.value)
 			d.badRange(bad.Fault)
 		}
 	}

@@ -74,11 +74,13 @@ func ToJSON(data []byte, opts ...Option) ([]byte, error) {
 // An outline says where a decoder found each rule, and in which shape.
 type outline struct {
 	bundle bool
-	rules  map[*format][]object // in the order of the typed rules
+	rules  map[*format][]currentRule // in the order of the typed rules
 }
 
-func (o *outline) add(f *format, rule object) {
-	o.rules[f] = append(o.rules[f], object{value: rule.value, shape: rule.shape})
+func newOutline() *outline { return &outline{rules: map[*format][]currentRule{}} }
+
+func (o *outline) add(f *format, r *currentRule) {
+	o.rules[f] = append(o.rules[f], currentRule{object: object{value: r.value, shape: r.shape}, kind: r.kind, number: r.number})
 }
 
 // An edit says what becomes of one value of a document, whatever its syntax.
@@ -116,7 +118,7 @@ type patcher struct {
 }
 
 func newPatcher(text []byte, opts []Option) (*patcher, error) {
-	d := &decoder{outline: &outline{rules: map[*format][]object{}}}
+	d := &decoder{outline: newOutline()}
 	_, err := d.decode(text, opts)
 	return &patcher{doc: d, top: d.tokens, enc: encoder{patching: true}}, err
 }
@@ -181,6 +183,7 @@ func (p *patcher) editDocument(rules *core.Rules) edit {
 func (p *patcher) editBundle(rules *core.Rules) edit {
 	lists := p.top.collect()
 	parts := make([]edit, len(lists))
+	var added []edit
 	for _, f := range formats {
 		rest, first := p.editRules(f, rules), 0
 		for i, list := range lists {
@@ -204,13 +207,13 @@ func (p *patcher) editBundle(rules *core.Rules) edit {
 			}
 		}
 		if len(rest) > 0 {
-			parts = append(parts, edit{from: isNew, name: string(f.kind), text: listOfNew(rest)})
+			added = append(added, edit{from: isNew, name: string(f.kind), text: listOfNew(rest)})
 		}
 	}
 	for i := range lists {
 		parts[i].from = i
 	}
-	return editOf(p.top, parts)
+	return editOf(p.top, slices.Concat(parts, added))
 }
 
 func listOfNew(items []edit) string {
@@ -263,7 +266,7 @@ func (p *patcher) editRule(f *format, index int, rule reflect.Value) edit {
 	before, _ := p.enc.item(old.shape, f.in(&p.doc.rules).Index(index))
 	after, _ := p.enc.item(old.shape, rule)
 	if c, both := p.compare(before, after); both != nil && !p.addMarker {
-		if e := c.editObject(old.shape, old.value, both[0], both[1]); p.readsAs(f, p.doc.edited(old.value, e), rule) {
+		if e := c.editObject(old.shape, old.value, both[0], both[1]); p.readsAs(old.kind, p.doc.edited(old.value, e), rule) {
 			return e
 		}
 	}
@@ -291,12 +294,8 @@ func (p *patcher) encode(f *format, rule reflect.Value) string {
 	return text
 }
 
-func (p *patcher) readsAs(f *format, text string, rule reflect.Value) bool {
-	kind := f.kind
-	if p.doc.kind == KindIsolation {
-		kind = KindIsolation
-	}
-	d := decoder{scanner: scanner{yaml: p.doc.yaml}}
+func (p *patcher) readsAs(kind core.Kind, text string, rule reflect.Value) bool {
+	f, d := formatOf(kind), decoder{scanner: scanner{yaml: p.doc.yaml}}
 	v, read := d.scan([]byte(text)), f.java.fresh()
 	d.rule.kind = kind
 	if d.readRule(f, v, read); len(d.errors) > 0 {

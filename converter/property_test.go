@@ -233,6 +233,7 @@ func FuzzDecode(f *testing.F) {
 		f.Add(newGenerator(seed).document(), uint8(seed))
 	}
 	f.Add([]byte(`{"flow":[{"resource":"a","count":1}],"system":[{"qps":1}]}`), uint8(0))
+	f.Add([]byte("_d: &d {count: 1}\nflow:\n- <<: *d # c\n  resource: 'a'\n  note: |\n    x\n- {resource: no, count: !!int 2}\n"), uint8(0))
 	kinds := append([]core.Kind{""}, converter.Kinds()...)
 	f.Fuzz(func(t *testing.T, data []byte, kind uint8) {
 		checkDocument(t, data, kinds[int(kind)%len(kinds)])

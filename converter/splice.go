@@ -3,7 +3,6 @@ package converter
 import (
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -199,9 +198,12 @@ func (s *splicer) container(at span, parts []edit) string {
 	default:
 		like, indent = children[last], s.columnOf(children[last].start)
 		first, separator = leadingSpace(gaps[0].lead), leadingSpace(gaps[last].lead)
-		if at.block && last == 0 {
+		switch lines := strings.LastIndexByte(separator, '\n') + 1; {
+		case lines > 0: // a comment may be indented differently from the child below it
+			separator = separator[:lines] + indent
+		case at.block:
 			separator = s.newline + indent
-		} else if last == 0 && !strings.Contains(separator, "\n") {
+		case last == 0:
 			separator = s.space
 		}
 	}
@@ -288,87 +290,23 @@ func (s *splicer) forChildren(at span, children []span, parts []edit) []edit {
 	return renumbered
 }
 
-// newPart writes a new member or item, on several lines if its neighbour like has them.
-func (s *splicer) newPart(parent, like span, part edit, indent string) string {
-	var prefix string
-	switch {
-	case parent.value.is('{'):
-		prefix = s.key(part.name)
-	case parent.block:
-		prefix = "- "
+// lineBefore returns the text of an offset's line up to it, or "" if that is too
+// long to matter for layout, as in a document that is all on one line.
+func (s *splicer) lineBefore(offset int) string {
+	const longest = 500
+	near := s.text[max(0, offset-longest):offset]
+	if start := lineStart(near, len(near)); start > 0 || offset <= longest {
+		return near[start:]
 	}
-	var d decoder
-	v := d.scan([]byte(part.text))
-	var lines []string
-	for child := range v.children() {
-		lines = append(lines, s.member(&d, child))
-	}
-	inner := s.newline + indent + s.indent
-	switch tall := strings.Contains(s.text[like.valueStart:like.end], "\n"); {
-	case len(lines) == 0 || !v.is('[') && parent.value.is('{'):
-	case parent.block && v.is('['):
-		return strings.TrimSpace(prefix) + inner + "- " + strings.Join(lines, inner+"- ")
-	case like.block:
-		return prefix + strings.Join(lines, inner)
-	case tall && !s.isYAML:
-		return prefix + part.text[:1] + inner + strings.Join(lines, ","+inner) + s.newline + indent + part.text[len(part.text)-1:]
-	}
-	return prefix + s.oneLine(&d, v)
-}
-
-// inline lays out JSON on one line, in the document's syntax.
-func (s *splicer) inline(json string) string {
-	var d decoder
-	return s.oneLine(&d, d.scan([]byte(json)))
-}
-
-func (s *splicer) oneLine(d *decoder, v value) string {
-	raw := string(d.raw(v))
-	switch {
-	case v.is('"'):
-		return s.quoted(d.string(v))
-	case !v.is('{') && !v.is('['):
-		return raw
-	}
-	var parts []string
-	for child := range v.children() {
-		parts = append(parts, s.member(d, child))
-	}
-	return raw[:1] + strings.Join(parts, ","+s.space) + raw[len(raw)-1:]
-}
-
-func (s *splicer) member(d *decoder, v value) string {
-	if v[0].key == noKey {
-		return s.oneLine(d, v)
-	}
-	return s.key(d.name(v)) + s.oneLine(d, v)
-}
-
-func (s *splicer) key(name string) string { return s.quoted(name) + ":" + s.space }
-
-var (
-	plainYAML    = regexp.MustCompile(`^[A-Za-z/_][\w/.-]*$`)
-	reservedYAML = regexp.MustCompile(`^(?i:true|false|null|yes|no|on|off|y|n)$`)
-)
-
-func (s *splicer) quoted(text string) string {
-	switch {
-	case !s.isYAML:
-		return quoteJSON(text)
-	case plainYAML.MatchString(text) && !reservedYAML.MatchString(text):
-		return text
-	}
-	return strconv.Quote(text) // YAML has all of Go's escapes
+	return ""
 }
 
 // indentAt returns the white space that starts the line of an offset.
-func (s *splicer) indentAt(offset int) string {
-	return leadingSpace(s.text[lineStart(s.text, offset):offset])
-}
+func (s *splicer) indentAt(offset int) string { return leadingSpace(s.lineBefore(offset)) }
 
 // columnOf returns white space that reaches to an offset, also past a YAML dash.
 func (s *splicer) columnOf(offset int) string {
-	if before := s.text[lineStart(s.text, offset):offset]; strings.Trim(before, " -") == "" {
+	if before := s.lineBefore(offset); strings.Trim(before, " -") == "" {
 		return strings.Repeat(" ", len(before))
 	}
 	return s.indentAt(offset)

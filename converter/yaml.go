@@ -320,7 +320,8 @@ func (c *cursor) seek(line, column int) int {
 		r, size := utf8.DecodeRune(c.text[c.offset:])
 		c.offset += size
 		c.column++
-		if r == '\n' || r == '\u0085' || r == '\u2028' || r == '\u2029' { // YAML's line breaks
+		loneReturn := r == '\r' && !bytes.HasPrefix(c.text[c.offset:], []byte("\n"))
+		if loneReturn || r == '\n' || r == '\u0085' || r == '\u2028' || r == '\u2029' { // YAML's line breaks
 			c.line, c.column = c.line+1, 1
 		}
 	}
