@@ -66,3 +66,61 @@ func TestCheckAndFmtRefuseWrongCalls(t *testing.T) {
 		assert.Equal(t, exitUsage, code, args)
 	}
 }
+
+// ruleFiles writes files into a new directory.
+func ruleFiles(t *testing.T, files map[string]string) (dir string) {
+	t.Helper()
+	dir = t.TempDir()
+	for name, text := range files {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
+	return dir
+}
+
+func TestStrictFailsOnWarningsButNotOnNotes(t *testing.T) {
+	code, _, stderr := inspect(t, `[{"resource":"a","count":5,"shadow":true}]`, "check", "--strict", "-")
+	assert.Equal(t, exitFailure, code)
+	assert.Contains(t, stderr, `"shadow" is not a field`)
+
+	code, _, stderr = inspect(t, "- {resource: a, count: 5, mode: shadow}", "check", "--strict", "-")
+	assert.Equal(t, exitOK, code)
+	assert.Contains(t, stderr, "note: ")
+}
+
+func TestCheckReadsADirectoryAndKinds(t *testing.T) {
+	dir := ruleFiles(t, map[string]string{
+		"orders-flow-rules.yaml":    "- {resource: a, count: 5}\n",
+		"orders-gw-flow-rules.yaml": "- {resource: b, count: 6}\n",
+		"README.md":                 "not rules",
+	})
+	for _, source := range []string{dir, filepath.Join(dir, "orders-{kind}-rules.yaml")} {
+		code, stdout, stderr := inspect(t, "", "check", "--strict", source)
+		require.Equal(t, exitOK, code, stderr)
+		assert.Contains(t, stdout, `  flow rule 1: "a"`)
+		assert.Contains(t, stdout, `  gw-flow rule 1: `)
+	}
+}
+
+func TestSourcesAreCheckedTogether(t *testing.T) {
+	const shared = `,"count":1,"clusterMode":true,"clusterConfig":{"flowId":7}}]`
+	dir := ruleFiles(t, map[string]string{"a.json": `[{"resource":"a"` + shared, "b.json": `[{"resource":"b"` + shared})
+	a, b := filepath.Join(dir, "a.json"), filepath.Join(dir, "b.json")
+	for _, args := range [][]string{{"check", a, b}, {"check", dir}, {"replay", "--rules", a, "--rules", b, "-"}} {
+		code, _, stderr := inspect(t, "", args...)
+		assert.Equal(t, exitFailure, code, args)
+		assert.Regexp(t, `b\.json: .*flowId 7.*a\.json`, stderr)
+	}
+	code, _, stderr := inspect(t, "", "check", a, a)
+	assert.Equal(t, exitOK, code, stderr)
+}
+
+func TestReplayKeepsEverySourceAndFailsOnAWrongVerdict(t *testing.T) {
+	dir := ruleFiles(t, map[string]string{"a.json": `[{"resource":"a","count":0}]`, "b.yaml": "- {resource: b, count: 0}"})
+	const trace = `{"t":0,"call":"a","want":"block flow"}
+{"t":0,"call":"b","want":"block"}
+{"t":0,"call":"c","want":"block"}`
+	code, stdout, stderr := inspect(t, trace, "replay", "--rules", filepath.Join(dir, "a.json"), "--rules", filepath.Join(dir, "b.yaml"), "-")
+	assert.Equal(t, exitFailure, code)
+	assert.Equal(t, "block flow\nblock flow\npass\n", stdout)
+	assert.Equal(t, "sluice: standard input: line 3: wrong verdict: got \"pass\", want \"block\"\n", stderr)
+}

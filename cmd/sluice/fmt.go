@@ -16,7 +16,8 @@ func newFmtCommand() *cobra.Command {
 		Short: "Print rules as Java Sentinel's JSON",
 		Long: `Prints the rules in Java Sentinel's names and codes, with defaults filled in: a
 list for one kind, a bundle for several. Unknown fields are kept; comments are
-not. The source is left as it is. "-" is standard input.` + sourceHelp,
+not. YAML is read too. The source is left as it is.
+"-" is standard input.` + sourceHelp,
 		Example: `  sluice fmt golang-rules.json > java-rules.json
   echo '{"resource": "/sayHi", "count": 5}' | sluice fmt -`,
 		Args: cobra.ExactArgs(1),
