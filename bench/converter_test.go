@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"go.yaml.in/yaml/v4"
+
 	"github.com/sluice/sluice/converter"
 	"github.com/sluice/sluice/core"
 )
@@ -131,4 +133,48 @@ func timeChange[Plain any](b *testing.B, name string, documents [2][]byte) {
 			}
 		}
 	})
+}
+
+// BenchmarkReadYAML times YAML to typed rules, against the parser alone filling plain structs.
+func BenchmarkReadYAML(b *testing.B) {
+	var document []byte
+	for i := range 10_000 {
+		document = fmt.Appendf(document, "- resource: /api/v1/orders/%d\n  count: %d\n", i, 100+i%900)
+	}
+	b.Run("sluice", func(b *testing.B) {
+		for b.Loop() {
+			if _, err := converter.Decode(document); err != nil {
+				b.Fatal(err)
+			}
+		}
+	})
+	b.Run("go-yaml", func(b *testing.B) {
+		for b.Loop() {
+			var rules []plainFlow
+			if err := yaml.Unmarshal(document, &rules); err != nil {
+				b.Fatal(err)
+			}
+		}
+	})
+}
+
+// BenchmarkPatch times an edit of a document's text, of one rule and of all.
+func BenchmarkPatch(b *testing.B) {
+	for _, size := range []struct{ rules, edited int }{{100, 1}, {10_000, 1}, {10_000, 10_000}} {
+		b.Run(fmt.Sprintf("%d-of-%d", size.edited, size.rules), func(b *testing.B) {
+			document := indented(b, editions(flowRule, size.rules))[0]
+			rules, err := converter.Decode(document)
+			if err != nil {
+				b.Fatal(err)
+			}
+			for i := range size.edited {
+				rules.Flow[i].Count++
+			}
+			for b.Loop() {
+				if _, err := converter.Patch(document, rules); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
 }

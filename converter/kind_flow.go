@@ -158,6 +158,9 @@ func (d *decoder) reviewFlow(r *core.FlowRule) {
 	} else if r.RefResource != "" {
 		d.warnField("RefResource", "has no effect while the rule measures its own traffic", "set the strategy, or remove it")
 	}
+	if r.ClusterMode && r.Strategy == core.Related {
+		d.warnField("ClusterMode", "can't share a limit on another resource's traffic, so each instance enforces it alone", "remove it")
+	}
 	if r.Grade != core.Rate {
 		return
 	}
@@ -167,7 +170,6 @@ func (d *decoder) reviewFlow(r *core.FlowRule) {
 	}
 	if r.ClusterMode {
 		d.reviewShared("Behavior", r.Behavior != core.Reject)
-		d.reviewShared("Strategy", r.Strategy == core.Related)
 		d.reviewShared("Memory.LowUsageCount", r.Memory != core.MemoryLimit{})
 	}
 }
@@ -189,7 +191,7 @@ func (d *decoder) compareFlow(r *core.FlowRule) {
 		d.comparePace("Count", 0, r.Count, time.Second)
 	}
 
-	if r.ClusterMode && (r.LimitApp != core.AllCallers || r.Strategy != core.Direct) {
+	if r.ClusterMode && (r.LimitApp != core.AllCallers || r.Strategy == core.Chain) {
 		d.noteDifference("ClusterMode", `Java counts every call against a shared limit, whatever "limitApp" and "strategy" say`)
 	}
 	if first := earlierRule(d, d.rules.Flow, r.Resource); first != nil && (queues(first) || queues(r)) {

@@ -210,7 +210,7 @@ func (d *decoder) compareParam(r *core.ParamFlowRule) {
 	if r.ParamIdx < 0 {
 		d.noteDifference("ParamIdx", "Java turns a negative position into a fixed one at the first call, which is wrong for calls with more or fewer arguments")
 	}
-	if earlierRule(d, d.rules.ParamFlow, r.Resource) != nil {
+	if all := d.rules.ParamFlow; earlierRule(d, all, r.Resource) != nil || len(all) > 1 && (r.Regex || all[0].Regex) {
 		d.noteDifference("Resource", spendsWhenRefused)
 	}
 	if !r.ClusterMode {

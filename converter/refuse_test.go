@@ -231,3 +231,12 @@ func TestLimits(t *testing.T) {
 	require.Len(t, faults, 101)
 	assert.Contains(t, faults[100].Message, "there are more")
 }
+
+func TestPatternsThatTogetherNeedTooMuchMemory(t *testing.T) {
+	var rules []string
+	for i := range 400 {
+		rules = append(rules, fmt.Sprintf(`{"resource":"/%d/(?:abcdefghij){1000}","regex":true,"count":1}`, i))
+	}
+	assert.Len(t, decode(t, rules[0]).Flow, 1)
+	assertOnly(t, "the patterns so far need over", errorsOf(t, "["+strings.Join(rules, ",")+"]"))
+}

@@ -46,6 +46,7 @@ func TestWarnings(t *testing.T) {
 		param + `,"burstCount":5` + shared + `}`:                   "",
 		`{"resource":"a","paramIdx":0,"count":0.5,"burstCount":5}`: "a count below 1",
 		flow + `,"controlBehavior":1` + shared + `}`:               `"controlBehavior" has no effect on a shared limit`,
+		flow + `,"strategy":1,"refResource":"b"` + shared + `}`:    "enforces it alone",
 		flow + `,"limitApp":"web "}`:                               `"limitApp" has spaces`,
 		flow + `,"strategy":1,"refResource":" b"}`:                 `"refResource" has spaces`,
 		`{"resource":"a ","count":1,"burst":0}`:                    `"resource" has spaces`,
