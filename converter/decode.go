@@ -53,6 +53,7 @@ type decoder struct {
 // currentRule is the rule being read.
 type currentRule struct {
 	object
+	format *format
 	kind   core.Kind // as asked for, so it may be KindIsolation
 	number int
 	name   string // found when a problem needs it
@@ -194,6 +195,7 @@ func (d *decoder) readRule(f *format, v value, into reflect.Value) {
 	d.failed = d.failed[:0]
 	errorsBefore := len(d.errors)
 
+	d.rule.format = f
 	d.rule.object = object{shape: f.java, value: v, into: into}
 	d.rule.members = d.unwrap(v)
 	if !d.tellDialect(f) {
@@ -213,7 +215,7 @@ func (d *decoder) readRule(f *format, v value, into reflect.Value) {
 	}
 	if d.warn != nil && !d.warnings.full() {
 		f.review(d, rule)
-		if d.isOn(clusterMode.key) && !f.java.inFamily.has(clusterMode.key) {
+		if d.isOn(clusterMode.key) && !f.java.inFamily.has(clusterMode.key) && !f.notInJava {
 			d.warnKey(clusterMode.key, "is ignored, since this kind of rule can't be shared", "remove it")
 		}
 	}

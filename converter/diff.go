@@ -128,7 +128,7 @@ var likenesses = [][]string{
 	nil,
 	{
 		resource.name, apiName.name, regex.name, limitApp.name, grade.name, flowStrategy.name, refResource.name,
-		paramIdx.name, "paramItem.parseStrategy", "paramItem.fieldName", "paramItem.pattern",
+		paramIdx.name, "paramItem.parseStrategy", "paramItem.fieldName", "paramItem.pattern", quotaPeriod.name, "by",
 	},
 	{resource.name, apiName.name},
 }

@@ -20,6 +20,7 @@ var formats = []*format{
 	systemFormat,
 	gatewayFormat,
 	apiGroupFormat,
+	quotaFormat,
 }
 
 // A kindOf describes how documents spell the rules of type R. All but shapes is optional.

@@ -51,7 +51,7 @@ func (d *decoder) meant(s *shape, m value) miss {
 // ignoring it would change the rule unnoticed.
 func (d *decoder) checkSpelling(o *object, m value) (near bool) {
 	meant := d.meant(o.shape, m)
-	if meant.field == nil || d.errors.full() {
+	if meant.field == nil || d.errors.full() || isNote(d.name(m)) {
 		d.reviewUnknown(m)
 		return false
 	}

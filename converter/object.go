@@ -136,7 +136,7 @@ func (d *decoder) readOther(o *object, m value) {
 		}
 		fallthrough
 	default:
-		if k < knownKeys && !commonKeys.has(k) {
+		if k < knownKeys && (!commonKeys.has(k) || d.rule.format != nil && d.rule.format.notInJava) {
 			d.reviewUnknown(m)
 		}
 		d.checkRepeats(m)
@@ -198,7 +198,7 @@ func (d *decoder) spelling(f *field, m value) []byte {
 			return []byte(formatNumber(n))
 		}
 	}
-	return d.raw(m)
+	return d.compact(m)
 }
 
 func (d *decoder) keep(k key, text []byte) { d.kept = append(d.kept, keptMember{key: k, text: text}) }
@@ -265,6 +265,8 @@ func (d *decoder) locateIn(s *shape, v value, ms members, path string, item int)
 			return here
 		}
 		switch c := f.codec.(type) {
+		case conditions:
+			return c.locate(d, here, rest[1:], item)
 		case nested:
 			if m == nil {
 				inner := d.locateIn(c.shape, v, nil, rest[1:], item)
@@ -291,6 +293,11 @@ func (d *decoder) badRange(fault core.Fault) {
 	at := d.locate(fault.Field, fault.Item)
 	if at.failed {
 		return
+	}
+	if at.member.is('[') && fault.With == "" && fault.Item < at.member.len() {
+		if item := at.member.collect()[fault.Item]; isScalar(item) && !strings.Contains(fault.Field, ".") { // one of several texts
+			at.member, at.offset = item, item[0].start
+		}
 	}
 	message := quote(at.field) + " is missing"
 	if at.member != nil {

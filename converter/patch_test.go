@@ -141,6 +141,9 @@ func TestPatchReachesAnyRules(t *testing.T) {
 			for j := range min(len(old.ParamFlow), len(rules.ParamFlow)) {
 				rules.ParamFlow[j].Resource = old.ParamFlow[j].Resource
 			}
+			for j := range min(len(old.Quota), len(rules.Quota)) {
+				rules.Quota[j].Resource = old.Quota[j].Resource
+			}
 			for j := range min(len(old.Degrade), len(rules.Degrade)) {
 				rules.Degrade[j].Resource = old.Degrade[j].Resource
 			}

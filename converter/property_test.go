@@ -67,6 +67,21 @@ func (g *generator) rules() core.Rules {
 				ClusterMode: g.flip(), Cluster: g.cluster(), Mode: g.mode(), Extra: g.extra(),
 			}.WithDefaults()
 		}),
+		Quota: some(g, func() core.QuotaRule {
+			g.flowID++
+			r := core.QuotaRule{
+				Resource: g.name() + fmt.Sprint(g.flowID), Limit: pick[int64](g, 0, 5, 1<<53), Per: pick[core.Period](g, "minute", "month"),
+				TimeZone: pick(g, "", "Asia/Shanghai"), By: some(g, func() core.Selector { return pick[core.Selector](g, "origin", "header:X-Key") }),
+				When: pick(g, nil, []core.Condition{{Selector: "arg:plan", Value: g.name()}, {Selector: "method", Value: "7"}}),
+				Name: pick(g, "", "free"), Mode: g.mode(), Extra: g.extra(),
+			}
+			if len(r.By) > 0 {
+				r.Overrides = some(g, func() core.QuotaOverride {
+					return core.QuotaOverride{Values: []string{g.name(), "007"}[:len(r.By)], Limit: g.Int64N(9), Extra: g.extra()}
+				})
+			}
+			return r
+		}),
 		Degrade: some(g, func() core.DegradeRule {
 			return core.DegradeRule{
 				Resource: g.name(), Regex: g.flip(), Grade: core.Trigger(g.IntN(3)), Count: g.Float64(), SlowRatioThreshold: pick(g, 0, 0.35, 1),

@@ -64,7 +64,8 @@ func buildSchema() schema {
 		lists, singles, bundle[name] = append(lists, ref(name)), append(singles, ref(name+"-rule")), ref(name)
 	}
 	bundle[string(KindIsolation)] = ref(string(core.KindFlow))
-	b.definitions["bundle"] = schema{"type": "object", "minProperties": 1, "properties": bundle, "additionalProperties": false}
+	b.definitions["bundle"] = schema{"type": "object", "minProperties": 1, "properties": bundle, "additionalProperties": false,
+		"patternProperties": schema{"^(_|x-|description$|owner$)": true}}
 	return schema{
 		"$schema":     "http://json-schema.org/draft-07/schema#",
 		"title":       "Sluice rules",
@@ -198,9 +199,14 @@ func (b *schemaBuilder) field(f *format, s *shape, field *field) schema {
 			forms = append(forms, schema{"const": json.RawMessage(code.json), "description": code.meaning})
 			numbers = append(numbers, code.json)
 		}
-		if field.key != mode.key {
+		if c[0].json[0] != '"' {
 			forms = append(forms, schema{"type": "string", "pattern": "^(" + strings.Join(numbers, "|") + ")$"})
 		}
+	case texts:
+		one := schema{"type": []string{"string", "number", "boolean"}}
+		forms = []any{one, schema{"type": "array", "items": one}}
+	case conditions:
+		forms = []any{schema{"type": "object", "additionalProperties": schema{"type": []string{"string", "number", "boolean"}}}}
 	case nested:
 		forms = []any{b.object(nil, c.shape)}
 	case list:
@@ -242,6 +248,8 @@ func bounds(f *format, s *shape, target *field) schema {
 	for _, field := range s.fields {
 		if _, isText := field.codec.(text); field.has(required) && isText {
 			base[field.name] = `"x"`
+		} else if choices, isCodes := field.codec.(codes); field.has(required) && isCodes {
+			base[field.name] = choices[0].json
 		} else if field.has(required) {
 			base[field.name] = "1"
 		}

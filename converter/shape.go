@@ -127,6 +127,9 @@ func (s *shape) field(k key) *field {
 
 // holdsDefault reports whether a field of a typed object is at its default.
 func (s *shape) holdsDefault(f *field, typed reflect.Value) bool {
+	if value := f.in(typed); value.Kind() == reflect.Slice {
+		return value.Len() == 0
+	}
 	return f.index == nil || f.in(typed).Equal(f.in(s.defaults))
 }
 

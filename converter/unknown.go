@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/sluice/sluice/core"
 )
 
 // NewUnknownKeys returns a warning for each key of data that Sluice ignores and
@@ -57,11 +59,16 @@ func (d *decoder) reviewUnknown(m value) {
 
 // guessIntent says what to write in place of an unknown key.
 func (d *decoder) guessIntent(name string) string {
+	if name == "limit" && d.rule.kind == core.KindAuthority {
+		return `this rule is read as a list of callers; for one caller's quota, write "when": {"origin": "NAME"} in place of "limitApp"`
+	}
 	switch simplify(name) {
 	case "enable", "enabled", "disable", "disabled", "active":
 		return `the rule is in force whatever it says; "mode": "off" switches a rule off`
 	case "shadow", "shadowmode", "dryrun":
 		return `the rule is enforced; write "mode": "shadow" to only report its refusals`
+	case "clustermode", "clusterconfig":
+		return "a quota is shared whenever the service has Redis, so remove it"
 	case "cluster", "shared", "global", "distributed":
 		return `to share a limit, write "clusterMode": true and a "clusterConfig"`
 	case "period", "per", "window", "unit", "duration":

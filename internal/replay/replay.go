@@ -18,6 +18,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/sluice/sluice/cluster/inmemory"
 	"github.com/sluice/sluice/converter"
 	"github.com/sluice/sluice/core"
 )
@@ -34,7 +35,8 @@ var errCallFailed = errors.New("the call failed")
 // the wanted ones are an [ErrWrongVerdict], after the whole trace has run.
 func Run(ctx context.Context, trace io.Reader, base core.Rules, verdicts io.Writer) error {
 	p := &player{host: core.HostReadings{Load: -1, CPU: -1, Memory: -1}, out: bufio.NewWriter(verdicts)}
-	p.engine = core.New(core.WithClock(&p.clock), core.WithHost(p), core.WithLogger(slog.New(slog.DiscardHandler)))
+	p.engine = core.New(core.WithClock(&p.clock), core.WithHost(p), core.WithCluster(inmemory.New(p.clock.Now)),
+		core.WithLogger(slog.New(slog.DiscardHandler)))
 	defer p.engine.Close()
 	p.handler = p.newHandler()
 	if err := p.engine.Load("base", base); err != nil {

@@ -76,6 +76,32 @@ authority: [{resource: /payroll, limitApp: hr}]`, `
 		{"t":61,"request":"/payroll","want":"block authority"}`)
 }
 
+func TestClusterRulesKeepTheirSharedMeaning(t *testing.T) {
+	expect(t, `
+flow:
+  - {resource: minute, count: 0.05, clusterMode: true, clusterConfig: {flowId: 1, thresholdType: 1, windowIntervalMs: 60000}}
+  - {resource: crawl, count: 1, limitApp: crawler, clusterMode: true, clusterConfig: {flowId: 2}}
+param-flow:
+  - {resource: sms, paramIdx: 0, count: 2, durationInSec: 86400, clusterMode: true, clusterConfig: {flowId: 1, thresholdType: 1}}
+quota:
+  - {resource: api, limit: 1, per: day, timeZone: Asia/Shanghai, by: "arg:user"}`, `
+		# The window of a minute holds three calls, and they may come together.
+		{"t":0,"call":"minute","n":2,"want":"pass"}
+		{"t":0,"call":"minute","want":"pass"}
+		{"t":0,"call":"minute","want":"block flow"}
+		{"t":0,"call":"crawl","origin":"crawler","want":"pass"}
+		{"t":0,"call":"crawl","origin":"crawler","want":"block flow"}
+		{"t":0,"call":"crawl","origin":"web","want":"pass"}
+		{"t":0,"call":"sms","args":["ann"],"n":2,"want":"pass"}
+		{"t":0,"call":"api","named":{"user":"ann"},"want":"pass"}
+		{"t":60000,"call":"minute","want":"pass"}
+		{"t":3600000,"call":"sms","args":["ann"],"want":"block param-flow"}
+		// The trace starts at 06:14 in Shanghai, so midnight is 17 h 46 min later.
+		{"t":63959999,"call":"api","named":{"user":"ann"},"want":"block quota"}
+		{"t":63960000,"call":"api","named":{"user":"ann"},"want":"pass"}
+		{"t":86400000,"call":"sms","args":["ann"],"want":"pass"}`)
+}
+
 func TestBadDetails(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"t":0,"call":"a","want":"allow"}`:     `use "pass"`,
