@@ -23,6 +23,7 @@ type arguments struct {
 	text    []byte // of the value that a quota is reading
 
 	quotas, freeQuotas []quotaUse
+	overload           overloadNotes
 }
 
 func argumentsOf(c *call.Call) *arguments {
@@ -33,11 +34,12 @@ func argumentsOf(c *call.Call) *arguments {
 func (a *arguments) reset() {
 	a.positional, a.names, a.named, a.request = a.positional[:0], a.names[:0], a.named[:0], nil
 	a.derived, a.grants, a.quotas, a.fixedPriority = a.derived[:0], a.grants[:0], a.quotas[:0], false
+	a.overload.reset()
 	a.Restart()
 }
 
 // Restart forgets what the last run of the checks noted.
-func (a *arguments) Restart() { a.sources = a.sources[:0] }
+func (a *arguments) Restart() { a.sources, a.overload.waits = a.sources[:0], false }
 
 // at returns the values of the argument at a position: itself, or a list's elements.
 // A negative position counts from the end.

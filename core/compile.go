@@ -22,6 +22,7 @@ type rule struct {
 	group   *pathGroup         // if it is an API group
 
 	steps        []call.Step
+	firstSteps   []call.Step // they run before the steps of every rule
 	relatedSteps []call.Step // for the resource in needs.Related
 	needs        call.Needs
 	readsHost    bool

@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 )
 
@@ -18,6 +19,15 @@ type DoOptions[T any] struct {
 	// IsFailure reports whether an error counts against circuit breakers. One
 	// that does not is returned as it is. By default all do.
 	IsFailure func(err error) bool
+
+	// Idempotent says that the work may safely run again. After a failure it then does, up
+	// to twice, if the resource has a [FlowRule.RetryBudget]. Timeout applies to each attempt.
+	// An error with a method RetryAfter() time.Duration sets the least wait before the next.
+	Idempotent bool
+
+	// IsOverload reports whether an error is a server's way to say that it is
+	// overloaded, for [FlowRule.Throttle]. A timeout always counts as one.
+	IsOverload func(err error) bool
 
 	// Blocked gives the result when the call, or one nested in it, is refused.
 	// If it is nil, Failed does.
@@ -46,7 +56,7 @@ func Do[T any](ctx context.Context, engine *Engine, resource string, work func(c
 	entry, err := engine.Enter(ctx, resource, options.Call...)
 	failed := errors.Is(err, context.DeadlineExceeded) // in a queue
 	if err == nil {
-		result, failed, err = options.run(ctx, entry, work)
+		result, failed, err = options.runWithRetries(ctx, engine, resource, entry, work)
 	}
 	if err == nil {
 		return result, nil
@@ -62,8 +72,25 @@ func Do[T any](ctx context.Context, engine *Engine, resource string, work func(c
 	}
 }
 
+// runWithRetries returns the result of the last attempt that was admitted.
+func (o *DoOptions[T]) runWithRetries(ctx context.Context, engine *Engine, resource string, entry Entry, work func(context.Context) (T, error)) (result T, failed bool, err error) {
+	var retry Retry
+	for again := true; again; {
+		result, failed, again, err = o.run(ctx, entry, &retry, work)
+		if again = again && retry.Wait(ctx) == nil; again {
+			var refusal error
+			entry, refusal = engine.Enter(ctx, resource, o.Call...)
+			again = refusal == nil
+		}
+	}
+	if retry.Exhausted() {
+		err = fmt.Errorf("%w (%w)", err, ErrRetriesExhausted)
+	}
+	return result, failed, err
+}
+
 // run does the work of an admitted call, and ends the call.
-func (o *DoOptions[T]) run(caller context.Context, entry Entry, work func(context.Context) (T, error)) (result T, failed bool, err error) {
+func (o *DoOptions[T]) run(caller context.Context, entry Entry, retry *Retry, work func(context.Context) (T, error)) (result T, failed, again bool, err error) {
 	outcome := Failure // stands if the work panics
 	defer func() { entry.End(outcome) }()
 
@@ -77,8 +104,26 @@ func (o *DoOptions[T]) run(caller context.Context, entry Entry, work func(contex
 	}
 
 	result, err = work(ctx)
-	if late := err == nil && !deadline.IsZero() && !time.Now().Before(deadline); !late {
+	late := !deadline.IsZero() && !time.Now().Before(deadline)
+	if err != nil || !late {
 		outcome = Classify(caller, err, o.IsFailure)
 	}
-	return result, outcome == Failure, err
+	if late || err != nil && (errors.Is(err, context.DeadlineExceeded) || o.IsOverload != nil && o.IsOverload(err)) {
+		entry.Overloaded()
+	}
+	failed = outcome == Failure
+	again = failed && err != nil && o.Idempotent && !errors.Is(err, ErrRetriesExhausted) && retry.Allow(entry, pushbackOf(err))
+	return result, failed, again, err
+}
+
+// pushbackOf returns the wait that an error asks for, or 0.
+func pushbackOf(err error) time.Duration {
+	type pushback interface {
+		error
+		RetryAfter() time.Duration
+	}
+	if asks, ok := errors.AsType[pushback](err); ok {
+		return asks.RetryAfter()
+	}
+	return 0
 }

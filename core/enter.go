@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -42,6 +43,9 @@ func (e *Engine) Enter(ctx context.Context, resource string, options ...CallOpti
 	}
 	if len(r.Shadowed) > 0 || len(r.args.changes) > 0 {
 		e.announceAdmission(r)
+	}
+	if r.args.overload.yield {
+		runtime.Gosched() // see adaptiveLimit.hold
 	}
 	return entry, nil
 }

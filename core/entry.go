@@ -82,7 +82,12 @@ func (e *Entry) visit(f func(*record)) {
 
 // Replied says that a stream has sent its first reply. Its response time ends there,
 // and it stays in flight until it ends.
-func (e Entry) Replied() { e.visit(func(r *record) { r.Replied() }) }
+func (e Entry) Replied() {
+	e.visit(func(r *record) {
+		r.Replied()
+		r.args.overload.replied(&r.Call)
+	})
+}
 
 // Exclude leaves d out of the call's response time, because it was not the resource's:
 // the time for which a client kept it waiting, for example.

@@ -36,6 +36,19 @@ func (e *BlockError) Kind() Kind {
 // under a limit on calls in flight.
 func (e *BlockError) RetryAfter() time.Duration { return e.retryAfter }
 
+// Shed reports whether the call was refused because a service is overloaded, and not because
+// its caller went over a limit: by an adaptive limit, or by a client's throttle.
+func (e *BlockError) Shed() bool {
+	switch rule := e.Rule.(type) {
+	case FlowRule:
+		return e.limit < 0 && (rule.Adaptive || rule.Throttle)
+	case SystemRule:
+		return e.limit < 0 && rule.Adaptive
+	default:
+		return false
+	}
+}
+
 // Allowance returns the limit that the call did not fit in. There is none if the rule
 // counts no calls, as a circuit breaker does not.
 func (e *BlockError) Allowance() (Allowance, bool) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"hash/maphash"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/call"
@@ -51,6 +52,20 @@ type FlowRule struct {
 	StatInterval time.Duration // the period that Count applies to; default 1 s
 	Memory       MemoryLimit   // if not zero, replaces Count
 
+	// Adaptive has the engine find the limit on calls in flight from their latency. Count
+	// is then only a ceiling, and may be NoCeiling. Calls over the limit wait for a short
+	// time, by priority: at most MaxQueueingTime, which here defaults to 500 ms; see NoWait.
+	Adaptive bool
+	// Priorities is a pointer so that flow rules can be compared with ==.
+	Priorities *Priorities
+
+	// Throttle is for an outbound resource. It refuses some of the calls
+	// while their server is overloaded; see Entry.Overloaded.
+	Throttle bool
+	// RetryBudget lets the idempotent calls to an outbound resource be retried. It is the
+	// retries allowed for each call, such as 0.1; see Retry. The default is none.
+	RetryBudget float64
+
 	ClusterMode bool
 	Cluster     ClusterConfig
 
@@ -71,6 +86,9 @@ func (r FlowRule) WithDefaults() FlowRule {
 	r.WarmUpPeriod = cmp.Or(r.WarmUpPeriod, 10*time.Second)
 	r.ColdFactor = cmp.Or(r.ColdFactor, 3)
 	r.StatInterval = cmp.Or(r.StatInterval, time.Second)
+	if r.Adaptive {
+		r.MaxQueueingTime = cmp.Or(r.MaxQueueingTime, defaultAdaptiveWait)
+	}
 	r.Cluster.setDefaults()
 	r.Cluster.ResourceTimeout = cmp.Or(r.Cluster.ResourceTimeout, 2*time.Second)
 	r.Cluster.ClientOfflineTime = cmp.Or(r.Cluster.ClientOfflineTime, 2*time.Second)
@@ -92,6 +110,9 @@ func (r FlowRule) String() string {
 	if m := r.Memory; m != (MemoryLimit{}) {
 		limit = fmt.Sprintf("from %d down to %s, as memory grows from %d to %d bytes", m.LowUsageCount,
 			describeLimit(float64(m.HighUsageCount), r.Grade, r.StatInterval), m.LowWaterMark, m.HighWaterMark)
+	}
+	if r.Adaptive && r.Count > 0 {
+		limit = describeAdaptive(r.Count)
 	}
 	var callers string
 	switch r.LimitApp {
@@ -122,7 +143,7 @@ func (r FlowRule) String() string {
 	if r.queues() {
 		s += describeQueue(r.MaxQueueingTime)
 	}
-	return s + r.Mode.describe()
+	return s + r.describeOverload() + r.Mode.describe()
 }
 
 // Faults lists what is wrong with the rule as it stands, so an unset field
@@ -149,6 +170,7 @@ func (r FlowRule) check() checker {
 	if r.Memory != (MemoryLimit{}) {
 		c.memory(&r.Memory)
 	}
+	c.overload(&r)
 	if r.Regex {
 		c.plainForRegex(r.Behavior, r.ClusterMode)
 	}
@@ -177,6 +199,13 @@ func (c *checker) memory(m *MemoryLimit) {
 
 func (r FlowRule) normal() FlowRule { return r.WithDefaults() }
 
+func (r FlowRule) clone() FlowRule {
+	if r.Priorities != nil {
+		r.Priorities = new(slices.Clone(*r.Priorities))
+	}
+	return r
+}
+
 func (r FlowRule) header() header {
 	h := header{resource: r.Resource, regex: r.Regex, mode: r.Mode, period: periodOf(r.Grade, r.StatInterval)}
 	if r.ClusterMode {
@@ -189,11 +218,12 @@ func (r FlowRule) header() header {
 }
 
 func (r FlowRule) identity(seed maphash.Seed) uint64 {
-	r.Extra = ""
+	priorities := r.Priorities.hash(seed)
+	r.Extra, r.Priorities = "", nil
 	if !r.ClusterMode { // dashboards write a clusterConfig on every rule
 		r.Cluster = ClusterConfig{}
 	}
-	return maphash.Comparable(seed, r)
+	return call.Combine(maphash.Comparable(seed, r), priorities)
 }
 
 func (r FlowRule) subject(seed maphash.Seed) uint64 {

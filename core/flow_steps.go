@@ -11,6 +11,13 @@ import (
 
 func (r FlowRule) compile(c *compiler) error {
 	step := r.newStep()
+	c.addPriorities(r.Priorities.list())
+	if r.Throttle {
+		c.addThrottle(&r, step)
+	}
+	if r.RetryBudget > 0 && r.Mode != Shadow {
+		c.addRetryBudget(&r, step)
+	}
 	plain := r.Memory == (MemoryLimit{}) && !r.readsAnother(c.rule)
 	switch {
 	case c.rule.budget != nil:
@@ -19,6 +26,12 @@ func (r FlowRule) compile(c *compiler) error {
 			shared.picker = originPicker{}
 		}
 		step.Checker = shared
+	case r.Adaptive && r.Count >= 1:
+		c.addAdaptive(&r, step)
+		if r.Count >= NoCeiling || r.Mode == Shadow {
+			return nil
+		}
+		step.Checker, step.Limit = ceilingStep{}, whole(r.Count)
 	case plain && r.Grade == InFlight:
 		step.Checker, step.Limit = inFlightStep{}, whole(r.Count)
 	case plain && !r.queues() && !r.warmsUp() && !r.needsWindow(c.rule):

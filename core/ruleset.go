@@ -99,6 +99,9 @@ func (set *ruleset) newPlan(rules, related []*rule) *call.Plan {
 		needs call.Needs
 	)
 	for _, r := range rules {
+		steps = append(steps, r.firstSteps...)
+	}
+	for _, r := range rules {
 		steps = append(steps, r.steps...)
 		needs.Add(&r.needs)
 	}

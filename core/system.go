@@ -21,6 +21,10 @@ type SystemRule struct {
 	CPU       *float64       // share of the CPU quota in use, from 0 to 1
 	Shedding  Shedding
 
+	// Adaptive has the engine find a limit on inbound calls in flight from their
+	// latency, as [FlowRule.Adaptive] does for one resource.
+	Adaptive bool
+
 	Mode  Mode
 	Extra string
 }
@@ -47,6 +51,9 @@ func (r SystemRule) String() string {
 			condition += " with a backlog of calls"
 		}
 		conditions = append(conditions, condition)
+	}
+	if r.Adaptive {
+		add("more arrive than the service can serve without a backlog", false)
 	}
 	if r.QPS != nil {
 		add("they exceed "+decimal(*r.QPS)+" a second", false)
@@ -117,4 +124,5 @@ func (r SystemRule) identity(seed maphash.Seed) uint64 {
 	return call.Combine(maphash.Comparable(seed, r.limits()), uint64(r.Mode))
 }
 
-func (SystemRule) subject(maphash.Seed) uint64 { return 0 } // all count inbound calls
+// subject keeps adaptive rules apart, so that what one has learnt goes to the next.
+func (r SystemRule) subject(seed maphash.Seed) uint64 { return maphash.Comparable(seed, r.Adaptive) }

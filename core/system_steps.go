@@ -14,12 +14,13 @@ type systemLimits struct {
 	maxThread      int64
 	avgRT          time.Duration
 	shedding       Shedding
+	adaptive       bool
 }
 
 func (r SystemRule) limits() systemLimits {
 	return systemLimits{
 		qps: limitOf(r.QPS), load: limitOf(r.Load), cpu: limitOf(r.CPU),
-		maxThread: limitOf(r.MaxThread), avgRT: limitOf(r.AvgRT), shedding: r.Shedding,
+		maxThread: limitOf(r.MaxThread), avgRT: limitOf(r.AvgRT), shedding: r.Shedding, adaptive: r.Adaptive,
 	}
 }
 
@@ -44,7 +45,12 @@ func (r SystemRule) compile(c *compiler) error {
 	if r.Mode == Shadow && s.qps >= 0 {
 		s.windows = newWindows(c, false, math.Floor(s.qps), time.Second)
 	}
-	c.add(call.Step{Checker: s, Inbound: true, Limit: whole(s.qps)})
+	if s.systemLimits != (SystemRule{Adaptive: true}).limits() {
+		c.add(call.Step{Checker: s, Inbound: true, Limit: whole(s.qps)})
+	}
+	if r.Adaptive {
+		c.addAdaptive(&FlowRule{Count: NoCeiling, MaxQueueingTime: defaultAdaptiveWait}, call.Step{Inbound: true})
+	}
 	return nil
 }
 
