@@ -134,8 +134,11 @@ func (m *configMap) get(ctx context.Context, query, accept string) (*object, err
 		m.cached.Store(nil)
 		return &object{}, nil
 	}
-	err = failure(reply)
-	m.interrupt(err) // an open watch would outlive revoked rights
+	// An open watch would outlive revoked rights. It stays through a 429, since a
+	// fleet's new watches would add to the load that the server is shedding.
+	if err = failure(reply); errors.Is(err, driver.ErrDenied) {
+		m.interrupt(err)
+	}
 	return nil, err
 }
 

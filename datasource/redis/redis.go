@@ -89,7 +89,8 @@ func (d *key) ReadIfChanged(ctx context.Context, revision string) (driver.Docume
 	cleared := d.cleared.Load()
 	reply, err := d.fetch(ctx, revision)
 	if err != nil {
-		if !errors.Is(err, context.Canceled) {
+		// An error about this key, such as its type, says nothing of the shared subscription.
+		if _, answered := errors.AsType[goredis.Error](err); !answered && !errors.Is(err, context.Canceled) {
 			d.conn.messages.Break(err)
 		}
 		return driver.Document{}, explain(err)

@@ -107,7 +107,7 @@ func (e *ensemble) connect(ctx context.Context, host string) (*session, error) {
 		}
 		s.conn.Close() // waits up to a second for the server to end the session
 		_ = socket.Close()
-		for range events { //nolint:revive // the client closes the channel as its last goroutine ends
+		for range events { // the client closes the channel as its last goroutine ends
 		}
 	})
 

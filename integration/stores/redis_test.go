@@ -52,6 +52,7 @@ var redisStore = store{
 		"LostWriteReply":    redisLostWriteReply,
 		"LeastRights":       redisLeastRights,
 		"Databases":         redisDatabases,
+		"WrongType":         redisWrongType,
 		"OversizedValue":    redisOversizedValue,
 		"ClosesWhileFrozen": closesWhileFrozen,
 	},
@@ -195,6 +196,13 @@ func redisDatabases(t *site) {
 	}
 	awaitReads(first, 1)
 	first.WantLimits(1)
+}
+
+func redisWrongType(t *site) {
+	t.must(t.redis().HSet(t.Context(), t.name, "flow", "[]").Err())
+	t.wantError(t.readError(), nil, "WRONGTYPE")
+	_, err := t.open().Write(t.Context(), datasourcetest.Limit(1), datasource.Absent)
+	t.wantError(err, driver.ErrNotStored, "WRONGTYPE")
 }
 
 func redisOversizedValue(t *site) {
