@@ -5,7 +5,7 @@ SHELL := bash -o pipefail
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION))
 
-MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod */go.mod adapter/*/go.mod))
+MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod */go.mod */*/go.mod))
 BENCH ?= .
 COUNT ?= 3
 

@@ -1,16 +1,15 @@
 package adapter
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"net/http"
 	"slices"
-	"strconv"
-	"time"
+	"strings"
+	"sync"
 
 	"github.com/puzpuzpuz/xsync/v4"
 
-	"github.com/sluice/sluice/adapter/internal/paths"
+	"github.com/sluice/sluice/adapter/internal/peers"
 	"github.com/sluice/sluice/core"
 )
 
@@ -20,128 +19,87 @@ type Guard[C any] struct {
 	engine   *core.Engine
 	options  Options[C]
 	template func(route string) string
-	names    *xsync.Map[string, string]
+	routes   *xsync.Map[string, *route]
+	views    sync.Pool
 }
-
-// maxNames bounds the routes whose names a guard remembers.
-const maxNames = 4096
-
-// ByPath is the route of a request that no router has seen. Its resource is its
-// cleaned path.
-const ByPath = "\x00path"
 
 // NewGuard returns a guard for a framework. template rewrites one of its routes
 // as Spring spells it; nil leaves routes as they are.
 func NewGuard[C any](engine *core.Engine, template func(route string) string, options *Options[C]) *Guard[C] {
-	g := &Guard[C]{engine: engine, template: template, names: xsync.NewMap[string, string]()}
+	g := &Guard[C]{engine: engine, template: template, routes: xsync.NewMap[string, *route]()}
 	if options != nil {
 		g.options = *options
 		g.options.TrustedProxies = slices.Clone(options.TrustedProxies)
+		g.options.HealthPaths = slices.Clone(options.HealthPaths)
 	}
+	g.views.New = func() any { return &view{proxies: g.options.TrustedProxies} }
+	engine.AddServer(core.Server{Origins: g.options.Origin != nil, Args: g.options.Args != nil})
 	return g
 }
 
-// Serve guards one request, and reports whether it was let in. If so, handle has
-// run and returned the response's status; if not, Serve has answered. The route
-// is the pattern that matched, "" if none did, or [ByPath].
-func (g *Guard[C]) Serve(c C, w http.ResponseWriter, r *http.Request, route string, handle func(Visit) (status int)) bool {
-	var room [4]string
-	resources := g.appendResources(room[:0], c, r, route)
-	if len(resources) == 0 {
-		handle(Visit{Context: r.Context()})
-		return true
+// Begin asks whether a request may be served. c is passed to the options' hooks.
+//
+// If it may, serve it with the call as its context, and then call [Call.End], even
+// after a panic. If not, answer with [Guard.Refusal] of the error.
+func (g *Guard[C]) Begin(ctx context.Context, c C, r Request) (*Call, error) {
+	call := new(Call)
+	if err := g.begin(ctx, call, c, &r); err != nil {
+		return nil, err
 	}
-	var entered entries
-	if err := g.enter(&entered, c, r, resources); err != nil {
-		g.Refuse(c, w, err)
-		return false
-	}
-
-	failure := errFailed // stands if handle panics
-	defer func() {
-		if err := r.Context().Err(); err != nil && errors.Is(err, context.Canceled) {
-			entered.abandon()
-		} else {
-			entered.exit(failure)
-		}
-	}()
-	if status := handle(entered.visit(r)); !g.isFailure(c, status) {
-		failure = nil
-	}
-	return true
+	return call, nil
 }
 
-var errFailed = errors.New("the request failed")
-
-func (g *Guard[C]) isFailure(c C, status int) bool {
-	if g.options.IsFailure != nil {
-		return g.options.IsFailure(c, status)
+func (g *Guard[C]) begin(ctx context.Context, call *Call, c C, r *Request) error {
+	v, _ := g.views.Get().(*view)
+	if v.read(r); g.options.Route != nil {
+		v.Route = cmp.Or(g.options.Route(c), v.Route)
 	}
-	return status >= http.StatusInternalServerError
+	g.findResources(v, c)
+	err := g.enter(ctx, call, c, v)
+	// New rules may name the request differently. If they came in just now, it met
+	// neither the old rules under its old names nor the new ones under the new.
+	for err == nil && len(v.resources) > 0 && v.index != g.engine.Paths() {
+		met := slices.Clone(v.resources)
+		if g.findResources(v, c); !slices.ContainsFunc(v.resources, func(name string) bool { return !slices.Contains(met, name) }) {
+			break
+		}
+		call.entry.End(core.Inconclusive)
+		err = g.enter(ctx, call, c, v)
+	}
+	v.reset()
+	g.views.Put(v)
+	return err
 }
 
-// appendResources appends all that a request enters: its own names, then the API
-// groups of each reading of its path.
-func (g *Guard[C]) appendResources(resources []string, c C, r *http.Request, route string) []string {
-	var room [2]string
-	readings := paths.AppendReadings(room[:0], r.URL)
-	names := readings
-	if route != ByPath {
-		names = []string{g.nameOf(route)}
-	}
-	for _, name := range names {
-		if route == ByPath {
-			name = paths.WithoutSessionIDs(name)
-		}
-		if g.options.Resource != nil {
-			routed := name != ""
-			if name = g.options.Resource(c, name); name == "" && routed {
-				continue
-			}
-		}
-		if name != "" && g.options.Naming != JavaNames {
-			name = r.Method + ":" + name
-		}
-		resources = append(resources, name)
+func (g *Guard[C]) enter(ctx context.Context, call *Call, c C, v *view) (err error) {
+	*call = Call{Context: ctx, hideQuotas: g.options.HideQuotas}
+	resources := v.resources
+	if outer, ok := ctx.Value(callKey{}).(*Call); ok && outer.met.isFor(g.engine, v) && g.options.Origin == nil && g.options.Args == nil {
+		call.outer = outer
+		resources = slices.DeleteFunc(slices.Clone(resources), outer.met.has)
 	}
 	if len(resources) == 0 {
-		return nil // exempt
+		return nil
 	}
-	for _, path := range readings {
-		resources = g.engine.AppendGroups(resources, path)
-	}
-	if len(resources) == 1 && resources[0] != "" {
-		return resources
-	}
-	distinct := resources[:0]
-	for _, name := range resources {
-		if name != "" && !slices.Contains(distinct, name) {
-			distinct = append(distinct, name)
-		}
-	}
-	return distinct
-}
 
-// nameOf returns the default name of a route.
-func (g *Guard[C]) nameOf(route string) string {
-	if g.template == nil || g.options.Naming == SentinelGolangNames {
-		return route
+	var room [6]core.CallOption
+	options := append(room[:0], core.Inbound())
+	if v.Target != "" {
+		options = append(options, core.WithRequest(v))
+	} else {
+		options = append(options, core.WithRPC(v))
 	}
-	name, ok := g.names.Load(route)
-	if !ok {
-		if name = g.template(route); g.names.Size() < maxNames {
-			g.names.Store(route, name)
-		}
+	for _, resource := range resources[1:] {
+		options = append(options, core.Also(resource))
 	}
-	return name
-}
-
-// enter enters all the resources, or none.
-func (g *Guard[C]) enter(entered *entries, c C, r *http.Request, resources []string) (err error) {
-	room := [4]core.CallOption{core.Inbound(), core.WithRequest(newRequest(r, g.options.TrustedProxies))}
-	options := room[:2]
+	if g.isHealthCheck(v) {
+		options = append(options, core.Essential())
+	}
 	if g.options.Origin != nil {
 		options = append(options, core.WithOrigin(g.options.Origin(c)))
+	}
+	if priority, ok := g.priority(ctx, c, v); ok {
+		options = append(options, core.InheritPriority(priority))
 	}
 	if g.options.Entrance != "" {
 		options = append(options, core.WithEntrance(g.options.Entrance))
@@ -149,34 +107,51 @@ func (g *Guard[C]) enter(entered *entries, c C, r *http.Request, resources []str
 	if g.options.Args != nil {
 		options = append(options, g.options.Args(c)...)
 	}
-	if entered.first, err = g.engine.Enter(r.Context(), resources[0], options...); err != nil {
+	if call.entry, err = g.engine.Enter(ctx, resources[0], options...); err != nil {
 		return err
 	}
-	for _, resource := range resources[1:] {
-		// Without Inbound, so that system rules count the request once.
-		entry, err := g.engine.Enter(r.Context(), resource, options[1:]...)
-		if err != nil {
-			entered.abandon()
-			return err
-		}
-		entered.rest = append(entered.rest, entry)
+	call.Context = call.entry.Context()
+	if !v.final {
+		call.met = &met{engine: g.engine, path: v.path}
+		call.met.resources = append(call.met.room[:0], v.resources...)
 	}
 	return nil
 }
 
-// Refuse answers a request that [core.Engine.Enter] did not let in.
-func (g *Guard[C]) Refuse(c C, w http.ResponseWriter, err error) {
-	refusal, blocked := errors.AsType[*core.BlockError](err)
-	if !blocked { // the request ended while it was queued
-		http.Error(w, "Service Unavailable", http.StatusServiceUnavailable)
-		return
+// PriorityHeader carries a request's priority, as an HTTP header or gRPC metadata.
+const PriorityHeader = "Sluice-Priority"
+
+// priority returns the priority that a request brings, if it brings one.
+func (g *Guard[C]) priority(ctx context.Context, c C, v *view) (priority core.Priority, ok bool) {
+	if g.options.Priority != nil {
+		priority, ok = g.options.Priority(c)
 	}
-	if wait := refusal.RetryAfter(); wait > 0 {
-		w.Header()["Retry-After"] = []string{strconv.FormatInt(int64((wait-1)/time.Second)+1, 10)}
+	text, _ := first(v.Fields.Values(PriorityHeader))
+	if text == "" {
+		return priority, ok
 	}
-	if g.options.Blocked != nil {
-		g.options.Blocked(w, c, refusal)
-		return
+	claimed, valid := core.ParsePriority(strings.ToLower(text))
+	switch {
+	case !valid:
+		return priority, ok
+	case ok:
+		return max(priority, claimed), true // the greater value is the lower priority
+	case peers.Trusted(v.Fields.Peer(), v.proxies):
+		return claimed, true
+	default:
+		return max(core.PriorityOf(ctx), claimed), true
 	}
-	http.Error(w, "Too Many Requests", http.StatusTooManyRequests)
+}
+
+// Outcome returns how a request that ended with an HTTP status counts. A 429 says
+// that a call inside it was refused, which shows nothing of the route's health.
+func (g *Guard[C]) Outcome(c C, status int) core.Outcome {
+	switch isFailure := g.options.IsFailure; {
+	case isFailure == nil && status >= 500, isFailure != nil && isFailure(c, status):
+		return core.Failure
+	case status == 429:
+		return core.Inconclusive
+	default:
+		return core.Success
+	}
 }

@@ -1,17 +1,20 @@
-// Package adapter guards HTTP servers, whatever their framework. Most programs
-// import one of the packages below it instead:
+// Package adapter applies an engine's rules to the requests of a server, whatever
+// its framework. Most programs import one of the packages below it instead:
 //
-//   - sluicehttp: net/http servers and clients
-//   - sluicegin, sluiceecho: Gin and Echo
-//   - sluicegrpc: gRPC servers and clients
+//   - sluicehttp: net/http servers and clients, with chi, gorilla/mux or go-zero too
+//   - sluicegin, sluiceecho, sluiceecho5, sluicefiber, sluicehertz: those frameworks
+//   - sluicegrpc, sluiceconnect, sluicekratos: RPC servers and clients
 //   - proxy: a reverse proxy in front of any HTTP service
 //
-// This package holds what the HTTP servers share: their [Options], and the
-// [Guard] that also fits them to a further framework.
+// This package holds what they share, and what it takes to write another. Each
+// request goes through [Guard.Begin] and [Call.End]. [Guard.Serve] does both for a
+// framework built on net/http, and [RPCGuard.Serve] for an RPC framework. Package
+// adaptertest has the tests that an adapter must pass.
 //
-// A request enters the resource named after its route, and then each API group
-// that matches its path. The calls made inside it inherit its origin and its
-// entrance through its context.
+// A request meets the resource named after its route, the templates that it fits
+// (see [core.PathIndex]) and the API groups that match its path, all in one
+// decision. The calls made inside it inherit its origin and its entrance through
+// its context.
 package adapter
 
 import (
@@ -22,7 +25,7 @@ import (
 )
 
 // Options configure a guarded server. C is what the framework knows of a
-// request: *http.Request, *gin.Context or echo.Context. Nil options and the zero
+// request: *http.Request or *gin.Context, say. Nil options and the zero
 // value both give the defaults. The hooks must be safe for concurrent use.
 type Options[C any] struct {
 	// Resource renames a request's resource, or returns "" to exempt the request
@@ -30,12 +33,21 @@ type Options[C any] struct {
 	// matched, before any method prefix is added.
 	Resource func(c C, name string) string
 
+	// Route gives a request's route under a router that does not tell middleware, such
+	// as gorilla/mux. It returns "" if it does not know either.
+	Route func(c C) string
+
 	// Naming is how routes become names. The default is Java's, /orders/{id}.
 	Naming Naming
 
 	// Origin names the caller, for authority rules and limitApp. By default a
 	// request has none, since a client can forge any header.
 	Origin func(c C) string
+
+	// Priority gives a request's priority, as your authentication knows it. Without
+	// one, the header Sluice-Priority is believed if the peer is a trusted proxy. A
+	// client can always lower its own priority with that header.
+	Priority func(c C) (priority core.Priority, ok bool)
 
 	// Entrance is the one name by which chain rules know all requests. By default
 	// each request's resource is its entrance. Either way, Java's names for all
@@ -47,8 +59,16 @@ type Options[C any] struct {
 	Args func(c C) []core.CallOption
 
 	// TrustedProxies are the peers whose X-Forwarded-For header tells gateway
-	// rules the client's address. By default the peer is the client.
+	// rules the client's address. By default the peer is the client. A peer on a
+	// Unix socket is trusted if 127.0.0.1 or ::1 is.
 	TrustedProxies []netip.Prefix
+
+	// HealthPaths are paths that system and adaptive rules never refuse, besides
+	// /healthz, /readyz, /livez, /health, /actuator/health and gRPC's health service.
+	HealthPaths []string
+
+	// HideQuotas leaves out the RateLimit and RateLimit-Policy headers.
+	HideQuotas bool
 
 	// IsFailure reports whether circuit breakers count a response as an error.
 	// The default is a status of 500 or more. A panic counts too, unless the client has left.

@@ -1,54 +1,144 @@
 package adapter
 
 import (
-	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/adapter/internal/paths"
 	"github.com/sluice/sluice/adapter/internal/peers"
 	"github.com/sluice/sluice/core"
 )
 
-func newRequest(r *http.Request, proxies []netip.Prefix) core.Request {
-	if len(proxies) == 0 {
-		return (*request)(r) // allocates nothing
-	}
-	return &proxiedRequest{(*request)(r), proxies}
+// A Request describes a request to a [Guard]. Its strings must not change until
+// the call has ended, so copy any that a framework reuses sooner.
+type Request struct {
+	// Method is the HTTP method, and Target the target of the request line as the
+	// client sent it, such as /api/orders/7?full=1. Both are empty for gRPC.
+	Method, Target string
+
+	// RoutedPath is the escaped path that the router saw, if that may differ from
+	// the client's, as it does after a prefix was stripped.
+	RoutedPath string
+
+	// Route is the pattern that matched, in the framework's spelling. It is "" if
+	// none did, [ByPath] if that is not known yet, or [Declined].
+	Route string
+
+	// Procedure is an RPC's full name, /pkg.Service/Method. If it is set, the
+	// request is named after it and not after its route.
+	Procedure string
+
+	IgnoreCase bool // the router takes /Orders for /orders
+
+	Fields Fields
 }
 
-// A request shows an HTTP request to gateway rules.
-type request http.Request
+// Values of [Request.Route] that are no route.
+const (
+	// ByPath is for a request that no router has seen. Its resource is the template
+	// that it fits, or else its cleaned path.
+	ByPath = "\x00path"
 
-func (r *request) Field(part core.RequestPart, name string) (string, bool) {
+	// Declined is for a request that the router answers itself, as with 405 or a
+	// redirect. No handler runs, so it meets only API groups.
+	Declined = "\x00declined"
+)
+
+// Fields are the parts of a request that only some rules read.
+type Fields interface {
+	// Peer returns the connection's remote address, with or without a port.
+	Peer() string
+	// Values returns the values of a header or of gRPC metadata, whatever the letter
+	// case of its name. "Host" is one of them.
+	Values(name string) []string
+}
+
+// A view is what a guard works out about one request. The engine reads it as a
+// [core.Request] while it decides; afterwards it is reused.
+type view struct {
+	Request
+	proxies []netip.Prefix
+	index   *core.PathIndex
+
+	path, query string   // of Target
+	readings    []string // of RoutedPath, and then of path
+	routed      int      // how many are of RoutedPath
+	target      core.Target
+
+	resources []string // that the request meets; the first is its entrance
+	final     bool     // it has reached its handler, so no router or guard lies further in
+}
+
+func (v *view) read(r *Request) {
+	v.Request = *r
+	if r.Target == "" {
+		return
+	}
+	v.Method = strings.ToUpper(r.Method) // some servers take "post" for POST
+	v.path, v.query = paths.SplitTarget(r.Target)
+	if r.RoutedPath == "" || r.RoutedPath == v.path {
+		v.readings = paths.AppendReadings(v.readings, v.path)
+		v.routed = len(v.readings)
+		return
+	}
+	v.readings = paths.AppendReadings(v.readings, r.RoutedPath)
+	v.routed = len(v.readings)
+	v.readings = paths.AppendReadings(v.readings, v.path)
+}
+
+func (v *view) reset() {
+	clear(v.readings)
+	clear(v.resources)
+	v.Request, v.index, v.final = Request{}, nil, false
+	v.path, v.query, v.routed, v.target = "", "", 0, core.Target{}
+	v.readings, v.resources = v.readings[:0], v.resources[:0]
+}
+
+// Field implements [core.Request].
+func (v *view) Field(part core.RequestPart, name string) (string, bool) {
 	switch {
+	case part == core.ClientIP && len(v.proxies) == 0:
+		return peers.Client(v.Fields.Peer(), nil, nil), true
 	case part == core.ClientIP:
-		return peers.Client(r.RemoteAddr, nil, nil), true
+		return peers.Client(v.Fields.Peer(), v.Fields.Values("X-Forwarded-For"), v.proxies), true
 	case part == core.HostHeader, part == core.Header && strings.EqualFold(name, "Host"):
-		return strings.ToLower(r.Host), r.Host != ""
+		host, _ := first(v.Fields.Values("Host"))
+		return strings.ToLower(host), host != ""
 	case part == core.Header:
-		if values := r.Header.Values(name); len(values) > 0 {
-			return values[0], true
-		}
+		return first(v.Fields.Values(name))
 	case part == core.QueryParam:
-		return queryValue(r.URL.RawQuery, name)
+		return queryValue(v.query, name)
 	case part == core.Cookie:
-		return cookieValue(r.Header["Cookie"], name)
+		return cookieValue(v.Fields.Values("Cookie"), name)
+	case part == core.Method:
+		return v.Method, v.Method != ""
+	case part == core.PathVariable:
+		return v.variable(name)
+	default:
+		return "", false
+	}
+}
+
+func first(values []string) (string, bool) {
+	if len(values) == 0 {
+		return "", false
+	}
+	return values[0], true
+}
+
+// variable looks in the templates that the request met, and then in its route.
+func (v *view) variable(name string) (string, bool) {
+	target := v.target
+	for _, template := range append(slices.Clip(v.resources), target.Route) {
+		for _, target.Path = range v.readings {
+			if value, ok := v.index.Variable(template, name, &target); ok {
+				return value, true
+			}
+		}
 	}
 	return "", false
-}
-
-// A proxiedRequest may have come through proxies that the user trusts.
-type proxiedRequest struct {
-	*request
-	proxies []netip.Prefix
-}
-
-func (r *proxiedRequest) Field(part core.RequestPart, name string) (string, bool) {
-	if part == core.ClientIP {
-		return peers.Client(r.RemoteAddr, r.Header["X-Forwarded-For"], r.proxies), true
-	}
-	return r.request.Field(part, name)
 }
 
 // queryValue finds the value that [url.Values.Get] would, without building the

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -9,9 +10,12 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"testing"
+	"time"
 
 	"github.com/gin-gonic/gin"
+	"github.com/go-chi/httprate"
 	"github.com/labstack/echo/v4"
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 
 	"github.com/sluice/sluice/adapter/proxy"
@@ -83,6 +87,63 @@ func BenchmarkNetHTTPPerRoute(b *testing.B) {
 		guarded.Handle("GET "+route[0], guard(http.HandlerFunc(noContent)))
 	}
 	timeHandlers(b, bare, guarded)
+}
+
+// BenchmarkRequest has the routes of BenchmarkNetHTTP and 256 clients. It reports the
+// time that a limiter adds to that of the bare mux.
+func BenchmarkRequest(b *testing.B) {
+	mux := http.NewServeMux()
+	for _, route := range adapterRoutes {
+		mux.HandleFunc("GET "+route[0], noContent)
+	}
+	requests := make([]*http.Request, 256)
+	for i := range requests {
+		requests[i] = httptest.NewRequestWithContext(b.Context(), http.MethodGet, fmt.Sprint("/orders/", 1000+i), nil)
+		requests[i].RemoteAddr = fmt.Sprintf("203.0.113.%d:4711", i)
+	}
+	serve := func(b *testing.B, handler http.Handler) {
+		w := &statusOnly{header: http.Header{}}
+		for i := range b.N {
+			r := requests[i%len(requests)]
+			r.Pattern = ""
+			clear(w.header)
+			if handler.ServeHTTP(w, r); w.status != http.StatusNoContent {
+				b.Fatal("status", w.status)
+			}
+		}
+	}
+	timeAdded := func(name string, handler http.Handler) {
+		b.Run(name, func(b *testing.B) {
+			serve(b, mux)
+			bare := b.Elapsed()
+			b.ResetTimer()
+			serve(b, handler)
+			b.ReportMetric(float64(b.Elapsed()-bare)/float64(b.N), "ns/op")
+		})
+	}
+
+	timeAdded("wildcard/sluice", sluicehttp.Handler(adapterEngine(b), mux, nil))
+	b.Run("wildcard/rate", func(b *testing.B) {
+		limiter := rate.NewLimiter(plenty, plenty)
+		for b.Loop() {
+			limiter.Allow()
+		}
+	})
+
+	rules := rateRules(plenty, "/orders/{id}")
+	rules.APIGroups = []core.APIGroup{{Name: "orders", Paths: []core.PathPattern{{Pattern: "/orders/**", Match: core.MatchPrefix}}}}
+	rules.GatewayFlow = []core.GatewayFlowRule{{Resource: "orders", Count: plenty, Param: core.GatewayParam{Part: core.ClientIP}}}
+	timeAdded("group-by-ip/sluice", sluicehttp.Handler(engineWith(b, rules), mux, nil))
+	timeAdded("group-by-ip/httprate", httprate.LimitByIP(plenty, time.Second)(mux))
+
+	// With the mux hidden, the rules must find the request by its path.
+	for _, n := range []int{10, 10_000} {
+		names := []string{"GET:/orders/:id"}
+		for i := range n - 1 {
+			names = append(names, fmt.Sprintf("/things%d/{id}/parts/{part}", i))
+		}
+		timeAdded(fmt.Sprint(n, "-templates/sluice"), sluicehttp.Handler(engineWith(b, rateRules(plenty, names...)), http.HandlerFunc(mux.ServeHTTP), nil))
+	}
 }
 
 // BenchmarkWithContext is the least that any middleware pays to pass a value on.

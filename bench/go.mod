@@ -22,7 +22,12 @@ require (
 	google.golang.org/grpc v1.86.0
 )
 
-require go.yaml.in/yaml/v4 v4.0.0
+require (
+	github.com/go-chi/httprate v0.16.1
+	go.yaml.in/yaml/v4 v4.0.0
+)
+
+require github.com/zeebo/xxh3 v1.1.0 // indirect
 
 require (
 	github.com/alibabacloud-go/alibabacloud-gateway-pop v0.0.6 // indirect

@@ -34,6 +34,7 @@ type Engine struct {
 	sampler        host.Sampler
 	idleReports    idleReports
 	paths          pathCache
+	servers        serverSet
 
 	mu      sync.Mutex // orders loads; calls never take it
 	sources map[string][]*rule

@@ -1,8 +1,10 @@
 // Package proxy guards an HTTP service from the outside, as a reverse proxy.
 //
-// A request's resource is its cleaned path. Requests go upstream as they were
-// sent, over pooled connections; streams and WebSockets pass through. An upstream
-// that fails gives 502, and one that is too slow 504. Both count as errors, as
+// A request's resource is the template that a rule names, or failing that its
+// cleaned path. Requests go upstream as they were sent, over pooled connections;
+// streams and WebSockets pass through.
+//
+// An upstream that fails gives 502, and one that is too slow 504. Both count as errors, as
 // its own statuses from 500 up do.
 package proxy
 
@@ -16,8 +18,6 @@ import (
 	"net/http/httputil"
 	"net/netip"
 	"net/url"
-	"regexp"
-	"strings"
 	"sync"
 	"time"
 
@@ -26,7 +26,6 @@ import (
 
 	"github.com/sluice/sluice/adapter"
 	"github.com/sluice/sluice/adapter/internal/peers"
-	"github.com/sluice/sluice/adapter/internal/respond"
 	"github.com/sluice/sluice/core"
 )
 
@@ -34,6 +33,8 @@ import (
 const (
 	DefaultTimeout = time.Minute
 	DefaultGrace   = 25 * time.Second // within the 30 s that Kubernetes allows
+
+	DefaultMaxConnections = 10_000
 )
 
 const (
@@ -48,6 +49,12 @@ type Options struct {
 	// TrustedProxies are the peers whose forwarding headers are believed and
 	// passed on. Those of any other peer are replaced.
 	TrustedProxies []netip.Prefix
+	// HealthPaths and HideQuotas are as in [adapter.Options].
+	HealthPaths []string
+	HideQuotas  bool
+	// MaxConnections caps the clients' connections; more wait to be accepted. The
+	// default is [DefaultMaxConnections], or less if open files would run out first.
+	MaxConnections int
 	// RewriteHost sends the upstream its own name as Host, not the client's.
 	RewriteHost bool
 	// Timeout is the longest wait for the upstream's headers, for more of a
@@ -92,18 +99,24 @@ func New(engine *core.Engine, upstream *url.URL, options *Options) *Proxy {
 	}
 	p.options.Timeout = cmp.Or(p.options.Timeout, DefaultTimeout)
 	p.options.Grace = cmp.Or(p.options.Grace, DefaultGrace)
+	if p.options.MaxConnections <= 0 {
+		p.options.MaxConnections = defaultMaxConnections()
+	}
 	p.options.Logger = cmp.Or(p.options.Logger, slog.Default())
 
-	guarding := adapter.Options[*http.Request]{TrustedProxies: p.options.TrustedProxies}
+	guarding := adapter.Options[*http.Request]{
+		TrustedProxies: p.options.TrustedProxies, HealthPaths: p.options.HealthPaths, HideQuotas: p.options.HideQuotas,
+	}
 	if header := http.CanonicalHeaderKey(p.options.OriginHeader); header != "" {
 		guarding.Origin = func(r *http.Request) string { return r.Header.Get(header) }
 	}
+	engine.AddServer(core.Server{Origins: guarding.Origin != nil, Proxy: true})
 	p.guard = adapter.NewGuard(engine, nil, &guarding)
 
 	dialer := net.Dialer{Timeout: connectTimeout}
 	p.transport = &http.Transport{
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			return p.impatient(dialer.DialContext(ctx, network, address))
+			return p.withDeadlines(dialer.DialContext(ctx, network, address))
 		},
 		ForceAttemptHTTP2:     true,
 		DisableCompression:    true, // the client and the upstream agree on that
@@ -123,80 +136,6 @@ func New(engine *core.Engine, upstream *url.URL, options *Options) *Proxy {
 	return p
 }
 
-// serveHTTP answers one request.
-func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{Writer: respond.Writer{ResponseWriter: w}}
-	if r.ContentLength != 0 {
-		x.upload = &upload{ReadCloser: r.Body, client: http.NewResponseController(w), patience: p.options.Timeout}
-		x.upload.extend() // the server reads even a refused request's body
-		defer x.upload.finish()
-	}
-	if !canForward(r) {
-		http.Error(w, "Bad Request", http.StatusBadRequest)
-		return
-	}
-	r.URL.RawPath = unescaped.ReplaceAllStringFunc(r.URL.RawPath, url.PathEscape)
-	p.guard.Serve(r, w, r, adapter.ByPath, func(visit adapter.Visit) int {
-		ctx := visit.Context
-		if visit.Timeout > 0 {
-			var cancel context.CancelCauseFunc
-			ctx, cancel = context.WithCancelCause(ctx)
-			defer cancel(nil)
-			x.allowance = newAllowance(visit.Timeout, func() { cancel(context.DeadlineExceeded) })
-			defer x.allowance.pause()
-		}
-		out := r.WithContext(ctx)
-		if upgraded := visit.Upgraded; upgraded != nil {
-			x.OnHijack = func() { // a WebSocket is free of the limits of its handshake
-				x.allowance.pause()
-				upgraded()
-			}
-		}
-		if x.upload != nil {
-			out.Body, x.upload.allowance = x.upload, x.allowance
-		}
-		p.reverse.ServeHTTP(x, out)
-		return x.Status()
-	})
-}
-
-// unescaped matches what a path may not hold. Given any, net/url would spell the
-// whole path anew, and turn %2F into a slash.
-var unescaped = regexp.MustCompile(`[^-\w.~!$&'()*+,;=:@\[\]%/]+`)
-
-// canForward rules out tunnels, targets that are no path, and what the transport
-// would refuse to send, for which the upstream would get the blame.
-func canForward(r *http.Request) bool {
-	for name := range r.Trailer {
-		if !httpguts.ValidHeaderFieldName(name) {
-			return false
-		}
-	}
-	unprintable := func(c rune) bool { return c < ' ' || c > '~' }
-	return r.Method != http.MethodConnect && r.URL.Opaque == "" && httpguts.ValidHostHeader(r.Host) &&
-		!strings.ContainsFunc(r.Header.Get("Upgrade"), unprintable)
-}
-
-// An exchange is one request on its way through.
-type exchange struct {
-	respond.Writer
-	upload    *upload // nil if there is no body
-	allowance *allowance
-}
-
-func (x *exchange) Write(data []byte) (int, error) {
-	x.allowance.pause()
-	defer x.allowance.resume()
-	return x.Writer.Write(data)
-}
-
-// FlushError serves [http.ResponseController].
-func (x *exchange) FlushError() error {
-	x.allowance.pause()
-	defer x.allowance.resume()
-	return x.Writer.FlushError()
-}
-
 func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 	r.Out.URL.Scheme, r.Out.URL.Host = p.upstream.Scheme, p.upstream.Host
 	r.Out.URL.RawQuery = r.In.URL.RawQuery // with the pairs that Go cannot parse
@@ -204,6 +143,10 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 		// The requests that followed on that connection would meet no rule.
 		r.Out.Header.Del("Upgrade")
 		r.Out.Header.Del("Connection")
+	}
+	delete(r.Out.Header, adapter.PriorityHeader) // the upstream may trust this proxy's word
+	if priority := core.PriorityOf(r.In.Context()); priority != core.PriorityNormal {
+		r.Out.Header[adapter.PriorityHeader] = []string{priority.String()}
 	}
 	if p.options.RewriteHost {
 		r.Out.Host = ""
@@ -220,25 +163,6 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 			r.Out.Header[name] = values
 		}
 	}
-}
-
-// fail answers a request that got no response. What the client did wrong gets a
-// 4xx, so that no client can open a breaker for the others.
-func (p *Proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
-	status := http.StatusBadGateway
-	cause := context.Cause(r.Context())
-	switch x, _ := w.(*exchange); {
-	case x.upload != nil && x.upload.broken.Load():
-		status = http.StatusBadRequest
-	case errors.Is(cause, context.Canceled): // the client has left
-	default:
-		err = cmp.Or(cause, err)
-		if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
-			status = http.StatusGatewayTimeout
-		}
-		p.complain.Do(func() { p.options.Logger.Warn("upstream failed", "status", status, "err", err) })
-	}
-	http.Error(w, http.StatusText(status), status)
 }
 
 // buffers spares each response the allocation of a buffer to copy its body with.

@@ -20,7 +20,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/sluice/sluice/adapter/internal/adaptertest"
+	"github.com/sluice/sluice/adapter/adaptertest"
 	"github.com/sluice/sluice/adapter/proxy"
 	"github.com/sluice/sluice/core"
 )

@@ -42,7 +42,7 @@ func (p *Proxy) Serve(ctx context.Context, listener net.Listener) error {
 	}()
 
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(impatientListener{listener, p}) }()
+	go func() { failed <- server.Serve(p.newListener(listener, server)) }()
 	select {
 	case err := <-failed:
 		return err

@@ -1,15 +1,14 @@
-// Package sluiceecho guards an Echo server.
+// Package sluiceecho guards a server of Echo 4. For Echo 5 there is sluiceecho5.
 package sluiceecho
 
 import (
 	"errors"
 	"net/http"
-	"regexp"
 
 	"github.com/labstack/echo/v4"
 
 	"github.com/sluice/sluice/adapter"
-	"github.com/sluice/sluice/adapter/internal/respond"
+	"github.com/sluice/sluice/adapter/internal/spring"
 	"github.com/sluice/sluice/core"
 )
 
@@ -27,17 +26,14 @@ const ErrorKey = "sluice.error"
 // Panics and statuses from 500 up count as errors. A returned error is left to
 // Echo's error handler, and counts as 500 unless it is an [echo.HTTPError].
 func Middleware(engine *core.Engine, options *Options) echo.MiddlewareFunc {
-	guard := adapter.NewGuard(engine, template, options)
+	guard := adapter.NewGuard(engine, spring.FromEcho, options)
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) (err error) {
-			r, response := c.Request(), c.Response()
-			guard.Serve(c, response, r, routeOf(c), func(visit adapter.Visit) int {
-				served := r.WithContext(visit.Context)
-				defer respond.CopyBack(r, served)
-				c.SetRequest(served)
-				if visit.Upgraded != nil {
-					response.Writer = &respond.Writer{ResponseWriter: response.Writer, OnHijack: visit.Upgraded}
-				}
+			response := c.Response()
+			guard.Serve(c, response, c.Request(), routeOf(c), func(visit adapter.Visit) int {
+				c.SetRequest(visit.Request)
+				// Echo's response stays outermost, since its handlers write to it directly.
+				visit.Writer.ResponseWriter, response.Writer = response.Writer, visit.Writer
 				if err = next(c); err == nil {
 					return response.Status
 				}
@@ -59,10 +55,10 @@ func Middleware(engine *core.Engine, options *Options) echo.MiddlewareFunc {
 	}
 }
 
-// routeOf returns "" if the path has a route but none for the method, so that Echo itself answers.
+// routeOf knows that Echo itself answers if the path has a route, but none for the method.
 func routeOf(c echo.Context) string {
 	if c.Get(echo.ContextKeyHeaderAllow) != nil {
-		return ""
+		return adapter.Declined
 	}
 	return c.Path()
 }
@@ -80,20 +76,4 @@ func statusOf(err error) (status int, ok bool) {
 		return inner.Code, true
 	}
 	return known.Code, true
-}
-
-var wildcard = regexp.MustCompile(`\\:|:[^/\\]+|\*`)
-
-// template spells a route as Spring does.
-func template(route string) string {
-	return wildcard.ReplaceAllStringFunc(route, func(name string) string {
-		switch name {
-		case `\:`:
-			return ":"
-		case "*":
-			return "**"
-		default:
-			return "{" + name[1:] + "}"
-		}
-	})
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/labstack/echo/v4"
 	"go.uber.org/goleak"
 
-	"github.com/sluice/sluice/adapter/internal/adaptertest"
+	"github.com/sluice/sluice/adapter/adaptertest"
 	"github.com/sluice/sluice/adapter/sluiceecho"
 	"github.com/sluice/sluice/core"
 )
@@ -28,8 +28,8 @@ func TestServer(t *testing.T) {
 			return router
 		},
 		OrdersRoute: "/orders/:id", FilesName: "/files/**",
-		Request: echo.Context.Request,
-		Param:   echo.Context.Param,
+		Header: func(c echo.Context, name string) string { return c.Request().Header.Get(name) },
+		Param:  echo.Context.Param,
 	}.Run(t)
 }
 

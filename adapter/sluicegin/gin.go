@@ -6,13 +6,11 @@ import (
 	"errors"
 	"net"
 	"net/http"
-	"regexp"
-	"strings"
 
 	"github.com/gin-gonic/gin"
 
 	"github.com/sluice/sluice/adapter"
-	"github.com/sluice/sluice/adapter/internal/respond"
+	"github.com/sluice/sluice/adapter/internal/spring"
 	"github.com/sluice/sluice/core"
 )
 
@@ -27,15 +25,10 @@ type Options = adapter.Options[*gin.Context]
 // Make nested calls with c.Request.Context(), which has the origin and the
 // entrance; c itself has them only under [gin.Engine.ContextWithFallback].
 func Middleware(engine *core.Engine, options *Options) gin.HandlerFunc {
-	guard := adapter.NewGuard(engine, template, options)
+	guard := adapter.NewGuard(engine, spring.FromGin, options)
 	return func(c *gin.Context) {
-		admitted := guard.Serve(c, c.Writer, c.Request, c.FullPath(), func(visit adapter.Visit) int {
-			original := c.Request
-			c.Request = original.WithContext(visit.Context)
-			defer respond.CopyBack(original, c.Request)
-			if visit.Upgraded != nil {
-				c.Writer = &upgrader{c.Writer, visit.Upgraded}
-			}
+		admitted := guard.Serve(c, c.Writer, c.Request, routeOf(c), func(visit adapter.Visit) int {
+			c.Request, c.Writer = visit.Request, &writer{c.Writer, visit.Writer}
 			c.Next()
 			return statusOf(c)
 		})
@@ -43,6 +36,16 @@ func Middleware(engine *core.Engine, options *Options) gin.HandlerFunc {
 			c.Abort()
 		}
 	}
+}
+
+// routeOf leaves a request with no route to the templates, since a NoRoute handler
+// may serve it. A CORS preflight is no call of the route that it asks about.
+func routeOf(c *gin.Context) string {
+	route := c.FullPath()
+	if route == "" && (c.Writer.Status() == http.StatusMethodNotAllowed || c.Request.Method == http.MethodOptions) {
+		return adapter.Declined
+	}
+	return route
 }
 
 // statusOf returns the status that a request has, or is likely to get.
@@ -60,26 +63,14 @@ func statusOf(c *gin.Context) int {
 	}
 }
 
-var wildcard = regexp.MustCompile(`\\:|[:*][^/]+`)
-
-// template spells a route as Spring does.
-func template(route string) string {
-	return wildcard.ReplaceAllStringFunc(route, func(name string) string {
-		if name == `\:` {
-			return ":"
-		}
-		return "{" + strings.TrimPrefix(name, ":") + "}"
-	})
-}
-
-// An upgrader ends its request when the connection is taken over.
-type upgrader struct {
+// A writer sends the body through the guard's writer, which wraps Gin's.
+type writer struct {
 	gin.ResponseWriter
-	upgraded func()
+	guarded *adapter.ResponseWriter
 }
 
-func (u *upgrader) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	return (&respond.Writer{ResponseWriter: u.ResponseWriter, OnHijack: u.upgraded}).Hijack()
-}
-
-func (u *upgrader) Unwrap() http.ResponseWriter { return u.ResponseWriter }
+func (w *writer) Write(data []byte) (int, error)               { return w.guarded.Write(data) }
+func (w *writer) WriteString(s string) (int, error)            { return w.guarded.WriteString(s) }
+func (w *writer) Flush()                                       { w.guarded.Flush() }
+func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) { return w.guarded.Hijack() }
+func (w *writer) Unwrap() http.ResponseWriter                  { return w.ResponseWriter }

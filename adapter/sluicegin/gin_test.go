@@ -9,7 +9,7 @@ import (
 	"github.com/gin-gonic/gin"
 	"go.uber.org/goleak"
 
-	"github.com/sluice/sluice/adapter/internal/adaptertest"
+	"github.com/sluice/sluice/adapter/adaptertest"
 	"github.com/sluice/sluice/adapter/sluicegin"
 	"github.com/sluice/sluice/core"
 )
@@ -29,8 +29,8 @@ func TestServer(t *testing.T) {
 			return router
 		},
 		OrdersRoute: "/orders/:id", FilesName: "/files/{*path}",
-		Request: func(c *gin.Context) *http.Request { return c.Request },
-		Param:   (*gin.Context).Param,
+		Header: (*gin.Context).GetHeader,
+		Param:  (*gin.Context).Param,
 	}.Run(t)
 }
 

@@ -42,7 +42,7 @@ type ClientOptions struct {
 func UnaryClientInterceptor(engine *core.Engine, options *ClientOptions) grpc.UnaryClientInterceptor {
 	o := options.withDefaults()
 	return func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, extra ...grpc.CallOption) error {
-		name := resource(ctx, method, o.LeadingSlash, o.Resource)
+		name := outbound.Resource(ctx, method, o.LeadingSlash, o.Resource)
 		if name == "" {
 			return invoke(ctx, method, request, reply, conn, extra...)
 		}
@@ -64,7 +64,7 @@ func UnaryClientInterceptor(engine *core.Engine, options *ClientOptions) grpc.Un
 func StreamClientInterceptor(engine *core.Engine, options *ClientOptions) grpc.StreamClientInterceptor {
 	o := options.withDefaults()
 	return func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, extra ...grpc.CallOption) (stream grpc.ClientStream, err error) {
-		name := resource(ctx, method, o.LeadingSlash, o.Resource)
+		name := outbound.Resource(ctx, method, o.LeadingSlash, o.Resource)
 		if name == "" {
 			return open(ctx, desc, conn, method, extra...)
 		}
@@ -72,20 +72,31 @@ func StreamClientInterceptor(engine *core.Engine, options *ClientOptions) grpc.S
 		if err != nil {
 			return nil, asStatus(err)
 		}
-		end := func(err error) {
-			if err != nil && !call.Cancelled() && !o.IsFailure(err) {
-				err = nil
-			}
-			call.End(err)
-		}
-		err = errUnfinished
+		end := func(err error) { call.End(err, o.IsFailure) }
+		err = outbound.ErrPanicked
 		defer func() {
 			if err != nil {
 				end(err)
 			}
 		}()
-		return open(call.Context, desc, conn, method, append(slices.Clip(extra), grpc.OnFinish(end))...)
+		if stream, err = open(call.Context, desc, conn, method, append(slices.Clip(extra), grpc.OnFinish(end))...); err != nil {
+			return nil, err
+		}
+		return &clientStream{stream, &call}, nil
 	}
+}
+
+type clientStream struct {
+	grpc.ClientStream
+	call *outbound.Call
+}
+
+func (s *clientStream) RecvMsg(message any) error {
+	err := s.ClientStream.RecvMsg(message)
+	if err == nil {
+		s.call.Replied()
+	}
+	return err
 }
 
 func (o *ClientOptions) withDefaults() (filled ClientOptions) {

@@ -3,6 +3,7 @@ package sluicegrpc_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"testing"
@@ -13,11 +14,13 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	pb "google.golang.org/grpc/interop/grpc_testing"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"github.com/sluice/sluice/adapter/internal/adaptertest"
+	"github.com/sluice/sluice/adapter/adaptertest"
 	"github.com/sluice/sluice/adapter/sluicegrpc"
 	"github.com/sluice/sluice/core"
 )
@@ -75,6 +78,7 @@ func (s service) FullDuplexCall(stream pb.TestService_FullDuplexCallServer) erro
 // A pair is a client and a server, each with an engine of its own.
 type pair struct {
 	pb.TestServiceClient
+	health         healthpb.HealthClient
 	client, server *adaptertest.Engine
 }
 
@@ -99,6 +103,7 @@ func connect(t *testing.T, s setup) *pair {
 		grpc.ChainUnaryInterceptor(recovering, sluicegrpc.UnaryServerInterceptor(p.server.Engine, s.server)),
 		grpc.StreamInterceptor(sluicegrpc.StreamServerInterceptor(p.server.Engine, s.server)))
 	pb.RegisterTestServiceServer(server, service{engine: p.server.Engine})
+	healthpb.RegisterHealthServer(server, health.NewServer())
 	listener := adaptertest.Must(net.Listen("tcp", "127.0.0.1:0"))
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
@@ -107,7 +112,7 @@ func connect(t *testing.T, s setup) *pair {
 		grpc.WithUnaryInterceptor(sluicegrpc.UnaryClientInterceptor(p.client.Engine, s.client)),
 		grpc.WithStreamInterceptor(sluicegrpc.StreamClientInterceptor(p.client.Engine, s.client))))
 	t.Cleanup(func() { conn.Close() })
-	p.TestServiceClient = pb.NewTestServiceClient(conn)
+	p.TestServiceClient, p.health = pb.NewTestServiceClient(conn), healthpb.NewHealthClient(conn)
 	return p
 }
 
@@ -278,5 +283,55 @@ func TestFallback(t *testing.T) {
 	wantCode(t, p.call(t.Context(), unary, codes.NotFound), codes.NotFound)
 	for _, want := range []string{"Internal", "Internal", "Unavailable"} {
 		adaptertest.Equal(t, "reply", adaptertest.Must(p.UnaryCall(t.Context(), request(codes.Internal))).GetUsername(), want)
+	}
+}
+
+func TestRuleInTheOtherSpellingAppliesToAServer(t *testing.T) {
+	bothMethods(t, func(t *testing.T, method string) {
+		for rule, options := range map[string]*sluicegrpc.ServerOptions{"/" + method: nil, method: {LeadingSlash: true}} {
+			p := connect(t, setup{serverRules: adaptertest.Limit(0, rule), server: options})
+			wantCode(t, p.call(t.Context(), method, codes.OK), codes.ResourceExhausted)
+		}
+	})
+}
+
+func TestRulesForHTTPLeaveGRPCAlone(t *testing.T) {
+	rules := adaptertest.Limit(0, "/{a}/{b}", "/**", "all")
+	rules.APIGroups = []core.APIGroup{{Name: "all", Paths: []core.PathPattern{{Pattern: "/**", Match: core.MatchPrefix}}}}
+	rules.Flow = append(rules.Flow, core.FlowRule{Resource: "query", Strategy: core.Chain, RefResource: "sentinel_spring_web_context"})
+	wantCode(t, connect(t, setup{serverRules: rules}).call(t.Context(), unary, query), codes.OK)
+}
+
+func TestHealthChecksAreNotShed(t *testing.T) {
+	p := connect(t, setup{serverRules: core.Rules{System: []core.SystemRule{{QPS: new(0.0)}}}})
+	wantCode(t, p.call(t.Context(), unary, codes.OK), codes.Unavailable)
+	_, err := p.health.Check(t.Context(), &healthpb.HealthCheckRequest{})
+	wantCode(t, err, codes.OK)
+}
+
+func TestStreamIsTimedToItsFirstReply(t *testing.T) {
+	p := connect(t, setup{})
+	ctx, cancel := context.WithCancel(t.Context())
+	stream := adaptertest.Must(p.FullDuplexCall(ctx))
+	wantCode(t, stream.Send(&pb.StreamingOutputCallRequest{ResponseStatus: request(hang).ResponseStatus}), codes.OK)
+	adaptertest.Must(stream.Recv())
+	p.client.Advance(time.Hour)
+	p.server.Advance(time.Hour)
+	cancel()
+	for _, engine := range []*adaptertest.Engine{p.client, p.server} {
+		engine.Ended(duplex, 1, 0)
+		adaptertest.Equal(t, "response time", engine.Stats(duplex).ResponseTime, 0)
+	}
+}
+
+func TestQuotaByMetadataAndAddress(t *testing.T) {
+	p := connect(t, setup{serverRules: core.Rules{Quota: []core.QuotaRule{
+		{Resource: unary, Limit: 1, Per: core.PerDay, By: []core.Selector{"header:X-Api-Key"}, When: []core.Condition{{Selector: "ip", Value: "127.0.0.1"}}},
+	}}})
+	for i, want := range []codes.Code{codes.OK, codes.OK, codes.ResourceExhausted} {
+		var trailer metadata.MD
+		_, err := p.UnaryCall(metadata.AppendToOutgoingContext(t.Context(), "x-api-key", fmt.Sprint(i%2)), request(codes.OK), grpc.Trailer(&trailer))
+		wantCode(t, err, want)
+		adaptertest.Equal(t, "trailer", fmt.Sprint(trailer["ratelimit"]), `["day";r=0;t=6360]`)
 	}
 }

@@ -2,41 +2,22 @@ package sluicegrpc
 
 import (
 	"context"
-	"errors"
-	"time"
+	"strings"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
 
+	"github.com/sluice/sluice/adapter"
 	"github.com/sluice/sluice/core"
 )
 
-// ServerOptions configure a server's interceptors. Nil options and the zero value
-// give the defaults. The hooks must be safe for concurrent use.
-type ServerOptions struct {
-	// Resource renames a call's resource, or returns "" to exempt the call.
-	Resource func(ctx context.Context, name string) string
+// ServerOptions configure a server's interceptors. [Metadata] makes an Origin hook.
+type ServerOptions = adapter.RPCOptions
 
-	// LeadingSlash gives sentinel-golang's names, /pkg.Service/Method.
-	LeadingSlash bool
-
-	// Origin names the caller; see [Metadata]. By default a call has none.
-	Origin func(ctx context.Context) string
-
-	// Entrance is the one name by which chain rules know all calls. By default
-	// each call's resource is its entrance.
-	Entrance string
-
-	// Args gives a call's arguments for hot-parameter rules. The request is nil
-	// for a stream.
-	Args func(ctx context.Context, request any) []core.CallOption
-
-	// IsFailure reports whether a handler's error counts against circuit
-	// breakers. The default is [IsFailure]. A panic always counts.
-	IsFailure func(err error) bool
-
-	// Blocked gives the error for a refused call, in place of the default status.
-	Blocked func(ctx context.Context, refusal *core.BlockError) error
+var protocol = adapter.Protocol{
+	IsFailure: IsFailure,
+	Refusal:   func(_ context.Context, refusal *core.BlockError) error { return refusalError{refusal} },
 }
 
 // Metadata returns an Origin hook that reads a key of the incoming metadata.
@@ -52,109 +33,72 @@ func Metadata(key string) func(context.Context) string {
 // UnaryServerInterceptor guards a server's unary methods. A handler that returns
 // a nested call's refusal gives its client that refusal's status.
 func UnaryServerInterceptor(engine *core.Engine, options *ServerOptions) grpc.UnaryServerInterceptor {
-	s := newServer(engine, options)
+	guard := adapter.NewRPCGuard(engine, protocol, options)
 	return func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (reply any, err error) {
-		err = s.serve(ctx, info.FullMethod, request, func(ctx context.Context) (err error) {
-			reply, err = handle(ctx, request)
+		rpc := adapter.RPC{Request: adapter.Request{Procedure: info.FullMethod, Fields: Fields(ctx)}, Message: request}
+		rpc.SetHeader = func(name, value string) { setHeader(ctx, name, value) }
+		err = guard.Serve(ctx, &rpc, func(call *adapter.Call) (err error) {
+			reply, err = handle(call, request)
 			return err
 		})
-		return reply, err
+		return reply, asStatus(err)
 	}
 }
 
 // StreamServerInterceptor guards a server's streaming methods.
 func StreamServerInterceptor(engine *core.Engine, options *ServerOptions) grpc.StreamServerInterceptor {
-	s := newServer(engine, options)
+	guard := adapter.NewRPCGuard(engine, protocol, options)
 	return func(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-		return s.serve(stream.Context(), info.FullMethod, nil, func(ctx context.Context) error {
-			return handle(service, &serverStream{stream, ctx})
-		})
+		ctx := stream.Context()
+		rpc := adapter.RPC{Request: adapter.Request{Procedure: info.FullMethod, Fields: Fields(ctx)}}
+		rpc.SetHeader = func(name, value string) { setHeader(ctx, name, value) }
+		return asStatus(guard.Serve(ctx, &rpc, func(call *adapter.Call) error {
+			return handle(service, &serverStream{stream, call})
+		}))
+	}
+}
+
+// setHeader leaves a refusal's wait to its status. Any header would also stop gRPC's
+// own retries, which need a reply that has only trailers; so these are trailers.
+func setHeader(ctx context.Context, name, value string) {
+	if name != "Retry-After" {
+		_ = grpc.SetTrailer(ctx, metadata.Pairs(name, value)) // fails only once the call is over
 	}
 }
 
 type serverStream struct {
 	grpc.ServerStream
-	ctx context.Context
+	call *adapter.Call
 }
 
-func (s *serverStream) Context() context.Context { return s.ctx }
+func (s *serverStream) Context() context.Context { return s.call }
 
-type server struct {
-	engine *core.Engine
-	ServerOptions
+func (s *serverStream) SendMsg(message any) error {
+	s.call.Replied()
+	return s.ServerStream.SendMsg(message)
 }
 
-func newServer(engine *core.Engine, options *ServerOptions) *server {
-	s := &server{engine: engine}
-	if options != nil {
-		s.ServerOptions = *options
+// Fields shows rules the peer and the metadata of an incoming call. It is for the
+// adapters of frameworks that are built on gRPC.
+func Fields(ctx context.Context) adapter.Fields { return fields{ctx} }
+
+const priorityKey = "sluice-priority"
+
+type fields struct{ ctx context.Context }
+
+func (f fields) Peer() string {
+	if p, ok := peer.FromContext(f.ctx); ok && p.Addr != nil {
+		return p.Addr.String()
 	}
-	if s.IsFailure == nil {
-		s.IsFailure = IsFailure
-	}
-	return s
+	return "unknown"
 }
 
-var errUnfinished = errors.New("the call panicked")
-
-func (s *server) serve(ctx context.Context, method string, request any, handle func(context.Context) error) error {
-	name := resource(ctx, method, s.LeadingSlash, s.Resource)
-	if name == "" {
-		return s.answer(ctx, handle(ctx))
+func (f fields) Values(name string) []string {
+	switch name {
+	case "Host":
+		name = ":authority"
+	case adapter.PriorityHeader: // every call asks for it, and ToLower would allocate
+		name = priorityKey
 	}
-	var room [4]core.CallOption
-	options := append(room[:0], core.Inbound())
-	if s.Origin != nil {
-		options = append(options, core.WithOrigin(s.Origin(ctx)))
-	}
-	if s.Entrance != "" {
-		options = append(options, core.WithEntrance(s.Entrance))
-	}
-	if s.Args != nil {
-		options = append(options, s.Args(ctx, request)...)
-	}
-	entry, err := s.engine.Enter(ctx, name, options...)
-	if err != nil {
-		return s.answer(ctx, err)
-	}
-
-	finished := false
-	defer func() {
-		if !finished {
-			entry.Exit(errUnfinished)
-		}
-	}()
-	switch err = handle(entry.Context()); {
-	case err != nil && clientGaveUp(ctx):
-		entry.Abandon()
-	case err != nil && s.IsFailure(err):
-		entry.Exit(err)
-	default:
-		entry.Exit(nil)
-	}
-	finished = true
-	return s.answer(ctx, err)
-}
-
-// clientGaveUp reports whether a call was cancelled or is past its deadline. The
-// client chose that too, so neither may open a breaker for other clients.
-func clientGaveUp(ctx context.Context) bool {
-	deadline, ok := ctx.Deadline()
-	return ctx.Err() != nil || ok && !time.Now().Before(deadline)
-}
-
-func (s *server) answer(ctx context.Context, err error) error {
-	if err == nil {
-		return nil
-	}
-	refusal, blocked := errors.AsType[*core.BlockError](err)
-	if !blocked {
-		return asStatus(err)
-	}
-	if s.Blocked != nil {
-		if err := s.Blocked(ctx, refusal); err != nil {
-			return err
-		}
-	}
-	return refusalError{refusal}
+	return metadata.ValueFromIncomingContext(f.ctx, strings.ToLower(name))
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +19,8 @@ import (
 // defaults. The hooks must be safe for concurrent use.
 type TransportOptions struct {
 	// Resource renames a request's resource, or returns "" to exempt the request.
+	// Under [WithTemplate] it is called for the name with the template, and then for
+	// the host's.
 	Resource func(r *http.Request, name string) string
 
 	// Args gives a request's arguments for hot-parameter rules.
@@ -54,8 +57,8 @@ func WithTemplate(ctx context.Context, template string) context.Context {
 // Transport guards the requests sent through base, or if that is nil through
 // [http.DefaultTransport].
 //
-// The resource is GET:http://host, or Feign's GET:http://host/orders/{id} under
-// [WithTemplate]. A call lasts until its body is read or closed, or its context
+// The resource is GET:http://host, and under [WithTemplate] also Feign's
+// GET:http://host/orders/{id}. A call lasts until its body is read or closed, or its context
 // ends. Without a fallback, a refusal is an error that matches [core.ErrBlocked].
 func Transport(engine *core.Engine, base http.RoundTripper, options *TransportOptions) http.RoundTripper {
 	t := &transport{engine: engine, base: base}
@@ -78,13 +81,16 @@ type transport struct {
 }
 
 func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
-	resource := t.resource(r)
+	resource, host := t.resources(r)
 	if resource == "" {
 		return t.base.RoundTrip(r)
 	}
 	var args []core.CallOption
 	if t.options.Args != nil {
 		args = t.options.Args(r)
+	}
+	if host != "" && host != resource {
+		args = append(slices.Clip(args), core.Also(host))
 	}
 	call, err := outbound.Begin(r.Context(), t.engine, resource, t.options.Timeout, args)
 	if err != nil {
@@ -103,26 +109,29 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-func (t *transport) resource(r *http.Request) string {
-	var template string
-	if r.Response == nil { // a redirect leads to another path
-		template, _ = r.Context().Value(templateKey{}).(string)
+// resources returns a request's resource and, if that has a template, its host's.
+func (t *transport) resources(r *http.Request) (resource, host string) {
+	host = cmp.Or(r.Method, http.MethodGet) + ":" + r.URL.Scheme + "://" + r.URL.Host
+	template, ok := r.Context().Value(templateKey{}).(string)
+	if !ok || r.Response != nil { // a redirect leads to another path
+		return t.rename(r, host), ""
 	}
-	name := cmp.Or(r.Method, http.MethodGet) + ":" + r.URL.Scheme + "://" + r.URL.Host + template
-	if t.options.Resource != nil {
-		return t.options.Resource(r, name)
-	}
-	return name
+	return t.rename(r, host+template), t.rename(r, host)
 }
 
-var errUnfinished = errors.New("the transport panicked")
+func (t *transport) rename(r *http.Request, name string) string {
+	if t.options.Resource == nil {
+		return name
+	}
+	return t.options.Resource(r, name)
+}
 
 // send makes an admitted call. It ends the call, or leaves that to the body.
 func (t *transport) send(call outbound.Call, r *http.Request) (response *http.Response, err error) {
-	failure, handedOver := errUnfinished, false
+	failure, handedOver := outbound.ErrPanicked, false
 	defer func() {
 		if !handedOver {
-			call.End(failure)
+			call.End(failure, nil)
 		}
 	}()
 	if call.Timed() {
@@ -139,10 +148,10 @@ func (t *transport) send(call outbound.Call, r *http.Request) (response *http.Re
 			}
 			return nil, failure
 		}
-		call.Count(failure)
+		call.Count(failure, nil)
 	}
 	if response.Body != nil && response.Body != http.NoBody && response.StatusCode != http.StatusSwitchingProtocols {
-		response.Body, handedOver = newBody(response.Body, call), true
+		response.Body, handedOver = newBody(response, call), true
 	}
 	return response, nil
 }
@@ -183,18 +192,23 @@ type body struct {
 	io.ReadCloser
 	call    outbound.Call
 	unwatch func() bool // nil if the context cannot end
+	stream  bool        // its length is unknown, and nothing has been read yet
 }
 
-func newBody(content io.ReadCloser, call outbound.Call) *body {
-	b := &body{ReadCloser: content, call: call}
+func newBody(response *http.Response, call outbound.Call) *body {
+	b := &body{ReadCloser: response.Body, call: call, stream: response.ContentLength < 0}
 	if call.Context.Done() != nil {
-		b.unwatch = context.AfterFunc(call.Context, func() { b.call.End(b.call.Context.Err()) })
+		b.unwatch = context.AfterFunc(call.Context, func() { b.call.End(b.call.Context.Err(), nil) })
 	}
 	return b
 }
 
 func (b *body) Read(data []byte) (int, error) {
 	n, err := b.ReadCloser.Read(data)
+	if b.stream && err == nil {
+		b.stream = false
+		b.call.Replied()
+	}
 	if errors.Is(err, io.EOF) {
 		b.end(nil)
 	} else if err != nil {
@@ -204,7 +218,7 @@ func (b *body) Read(data []byte) (int, error) {
 }
 
 func (b *body) Close() error {
-	b.call.Count(b.call.Context.Err()) // first, since closing fails a read that is under way
+	b.call.Count(b.call.Context.Err(), nil) // first, since closing fails a read that is under way
 	defer b.end(nil)
 	return b.ReadCloser.Close()
 }
@@ -213,5 +227,5 @@ func (b *body) end(failure error) {
 	if b.unwatch != nil {
 		b.unwatch()
 	}
-	b.call.End(failure)
+	b.call.End(failure, nil)
 }

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/adapter/internal/adaptertest"
+	"github.com/sluice/sluice/adapter/adaptertest"
 	"github.com/sluice/sluice/adapter/sluicehttp"
 	"github.com/sluice/sluice/core"
 )
@@ -78,7 +78,15 @@ func TestClientNames(t *testing.T) {
 	c.Ended(c.resource+"/orders/{id}", 1, 0)
 	adaptertest.Must(c.get(sluicehttp.WithTemplate(t.Context(), "moved"), "/moved"))
 	c.Ended(c.resource+"/moved", 1, 0)
-	c.Ended(c.resource, 3, 0)
+	c.Ended(c.resource, 5, 0)
+}
+
+func TestBreakerOnTheHostHoldsUnderATemplate(t *testing.T) {
+	c := newCaller(t, adaptertest.Breaker, nil)
+	for _, template := range []string{"/a", "/b", "/c"} {
+		_, err := c.get(sluicehttp.WithTemplate(t.Context(), template), "/broken")
+		adaptertest.Equal(t, template+" is refused", errors.Is(err, core.ErrBlocked), template == "/c")
+	}
 }
 
 func TestClientBreaker(t *testing.T) {

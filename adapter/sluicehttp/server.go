@@ -14,7 +14,6 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/adapter"
-	"github.com/sluice/sluice/adapter/internal/respond"
 	"github.com/sluice/sluice/core"
 )
 
@@ -25,23 +24,23 @@ type Options = adapter.Options[*http.Request]
 // Handler guards next, or if that is nil [http.DefaultServeMux]. A refused
 // request gets 429. Panics and statuses from 500 up count as errors.
 //
-// Around a [http.ServeMux], or registered in one, the resource is the path of
-// the pattern that matches, such as /orders/{id}. Anywhere else it is the
-// request's cleaned path.
+// Around a [http.ServeMux], or on a route of one or of chi, the resource is the
+// path of the pattern that matches, such as /orders/{id}. Anywhere else it is the
+// template that a rule names, or failing that the request's cleaned path.
 func Handler(engine *core.Engine, next http.Handler, options *Options) http.Handler {
-	if next == nil {
-		next = http.DefaultServeMux
-	}
-	return &handler{
-		guard: adapter.NewGuard(engine, template, options),
-		next:  next,
-		hooks: options != nil && (options.Resource != nil || options.Origin != nil || options.Args != nil),
-	}
+	return Middleware(engine, options)(next)
 }
 
 // Middleware is [Handler] in the form that routers chain.
 func Middleware(engine *core.Engine, options *Options) func(http.Handler) http.Handler {
-	return func(next http.Handler) http.Handler { return Handler(engine, next, options) }
+	guard := adapter.NewGuard(engine, template, options)
+	hooks := options != nil && (options.Resource != nil || options.Origin != nil || options.Args != nil)
+	return func(next http.Handler) http.Handler {
+		if next == nil {
+			next = http.DefaultServeMux
+		}
+		return &handler{guard, next, hooks}
+	}
 }
 
 type handler struct {
@@ -52,35 +51,24 @@ type handler struct {
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	found, pattern := lookUp(h.next, r)
-	route := pathOf(pattern)
+	route, next := pathOf(pattern), h.next
 	switch {
-	case isMuxRedirect(h.next, r, found):
-		route = "" // its pattern is that of the request to follow
-	case found != nil && h.hooks:
-		setPathValues(r, route)
 	case found == nil:
 		route = cmp.Or(pathOf(r.Pattern), adapter.ByPath)
+	case route == "", isMuxRedirect(h.next, r, found): // a redirect's pattern is that of the request to follow
+		route, found = adapter.Declined, nil
+	case strings.Contains(route, "{"):
+		if found = nil; h.hooks { // only the mux can fill in wildcards, so it must look again
+			setPathValues(r, route)
+		}
 	}
 	h.guard.Serve(r, w, r, route, func(visit adapter.Visit) int {
-		served := new(exchange)
-		served.request = *r.WithContext(visit.Context)
-		served.writer.ResponseWriter, served.writer.OnHijack = w, visit.Upgraded
-		defer respond.CopyBack(r, &served.request)
-
-		next := h.next
-		// Only the mux can fill in wildcards. Without any, it need not look again.
-		if route != "" && found != nil && r.Pattern == "" && r.RequestURI != "*" && !strings.Contains(route, "{") {
-			next, served.request.Pattern = found, pattern
+		if found != nil && r.Pattern == "" && r.RequestURI != "*" {
+			next, visit.Request.Pattern = found, pattern
 		}
-		next.ServeHTTP(&served.writer, &served.request)
-		return served.writer.Status()
+		next.ServeHTTP(visit.Writer, visit.Request)
+		return visit.Writer.Status()
 	})
-}
-
-// An exchange is what the next handler gets, in one allocation.
-type exchange struct {
-	writer  respond.Writer
-	request http.Request
 }
 
 // lookUp follows a request through a mux and those nested in it. It finds nothing

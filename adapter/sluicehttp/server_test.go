@@ -12,7 +12,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/sluice/sluice/adapter/internal/adaptertest"
+	"github.com/sluice/sluice/adapter/adaptertest"
 	"github.com/sluice/sluice/adapter/sluicehttp"
 	"github.com/sluice/sluice/core"
 )
@@ -22,7 +22,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func routes(handler http.Handler) *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.Handle("/orders/{id}", handler)
-	mux.Handle("GET /files/{path...}", handler)
+	mux.Handle("/files/{path...}", handler)
 	return mux
 }
 
@@ -32,8 +32,8 @@ func TestServer(t *testing.T) {
 			return sluicehttp.Handler(engine, routes(handler), options)
 		},
 		OrdersRoute: "/orders/{id}", FilesName: "/files/{*path}",
-		Request: func(r *http.Request) *http.Request { return r },
-		Param:   (*http.Request).PathValue,
+		Header: func(r *http.Request, name string) string { return r.Header.Get(name) },
+		Param:  (*http.Request).PathValue,
 	}.Run(t)
 }
 
@@ -82,9 +82,9 @@ func TestResourceNames(t *testing.T) {
 
 func TestMuxKeepsItsOwnAnswers(t *testing.T) {
 	mux := routes(http.HandlerFunc(describe))
-	mux.HandleFunc("/dir/", describe)
+	mux.HandleFunc("GET /dir/", describe)
 	guarded := sluicehttp.Handler(adaptertest.NewEngine(t, core.Rules{}).Engine, mux, nil)
-	for _, line := range []string{"GET /dir", "GET //dir/", "POST /files/a", "GET /nowhere", "OPTIONS *", "CONNECT /dir", "HEAD /files/a"} {
+	for _, line := range []string{"GET /dir", "GET //dir/", "POST /dir/a", "GET /nowhere", "OPTIONS *", "CONNECT /dir", "HEAD /files/a"} {
 		answer := func(handler http.Handler) string {
 			method, target, _ := strings.Cut(line, " ")
 			w, r := httptest.NewRecorder(), httptest.NewRequest(method, target, nil)
@@ -152,4 +152,23 @@ func TestOnlyRegisteredRedirectsAreCallsOfTheirRoute(t *testing.T) {
 	c.Want(http.StatusTooManyRequests, "/dir/")
 	c.Want(http.StatusFound, "/old")
 	c.Want(http.StatusTooManyRequests, "/old")
+}
+
+func TestRulesThatCannotApplyAreReported(t *testing.T) {
+	engine := adaptertest.NewEngine(t, core.Rules{
+		Flow:      []core.FlowRule{{Resource: "/feed", LimitApp: "web"}, {Resource: "query", LimitApp: "web"}},
+		ParamFlow: []core.ParamFlowRule{{Resource: "/item"}, {Resource: "query"}},
+	})
+	idle := func() (resources string) {
+		for _, status := range engine.Rules() {
+			if status.Idle != "" {
+				resources += status.Resource
+			}
+		}
+		return resources
+	}
+	sluicehttp.Handler(engine.Engine, nil, nil)
+	adaptertest.Equal(t, "with no hooks", idle(), "/item/feed")
+	sluicehttp.Handler(engine.Engine, nil, &sluicehttp.Options{Origin: (*http.Request).Referer})
+	adaptertest.Equal(t, "once a server names callers", idle(), "/item")
 }

@@ -3,11 +3,12 @@
 package outbound
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"time"
 
+	"github.com/sluice/sluice/adapter"
 	"github.com/sluice/sluice/core"
 )
 
@@ -32,8 +33,7 @@ func Begin(ctx context.Context, engine *core.Engine, resource string, timeout ti
 		return Call{}, err
 	}
 	call := Call{Context: ctx, caller: ctx, entry: entry}
-	ruled := entry.Timeout()
-	if timeout = min(cmp.Or(timeout, ruled), cmp.Or(ruled, timeout)); timeout != 0 {
+	if timeout = entry.TimeoutWithin(timeout); timeout != 0 {
 		call.Context, call.cancel = context.WithTimeout(ctx, timeout)
 	}
 	return call, nil
@@ -45,19 +45,47 @@ func (c *Call) Timed() bool { return c.cancel != nil }
 // Cancelled reports whether the caller has called the call off.
 func (c *Call) Cancelled() bool { return errors.Is(c.caller.Err(), context.Canceled) }
 
-// Count ends the call for the engine. Only the first ending counts.
-func (c *Call) Count(failure error) {
-	if failure != nil && c.Cancelled() {
-		c.entry.Abandon()
-	} else {
-		c.entry.Exit(failure)
-	}
+// Replied says that a stream's first reply has come.
+func (c *Call) Replied() { c.entry.Replied() }
+
+// Count ends the call for the engine. Only the first ending counts. With a nil
+// isFailure every error is a failure.
+func (c *Call) Count(err error, isFailure func(error) bool) {
+	c.entry.End(core.Classify(c.caller, err, isFailure))
 }
 
 // End counts the call and releases its context.
-func (c *Call) End(failure error) {
-	c.Count(failure)
+func (c *Call) End(err error, isFailure func(error) bool) {
+	c.Count(err, isFailure)
 	if c.Timed() {
 		c.cancel()
 	}
+}
+
+// ErrPanicked is the error of a call that did not return.
+var ErrPanicked = errors.New("the call panicked")
+
+// BeginRPC is [Begin] for a procedure, /pkg.Service/Method, under the options that
+// a server would name it by. An exempt call counts nowhere.
+func BeginRPC(ctx context.Context, engine *core.Engine, options *adapter.RPCOptions, procedure string, message any) (Call, error) {
+	name := Resource(ctx, procedure, options.LeadingSlash, options.Resource)
+	if name == "" {
+		return Call{Context: ctx, caller: ctx}, nil
+	}
+	var args []core.CallOption
+	if options.Args != nil {
+		args = options.Args(ctx, message)
+	}
+	return Begin(ctx, engine, name, 0, args)
+}
+
+// Resource names a procedure; "" exempts it. rename may be nil.
+func Resource(ctx context.Context, procedure string, leadingSlash bool, rename func(context.Context, string) string) string {
+	if !leadingSlash {
+		procedure = strings.TrimPrefix(procedure, "/")
+	}
+	if rename != nil {
+		return rename(ctx, procedure)
+	}
+	return procedure
 }

@@ -26,14 +26,14 @@ const (
 	laxest = dropsParameters | decodesSlashes | readsBackslashes | mergesSlashes
 )
 
-// AppendReadings appends the distinct readings of a URL's path, decoded, with the
-// cleanest first. An ordinary path has just one.
-func AppendReadings(readings []string, u *url.URL) []string {
-	if u.RawPath == "" && isPlain(u.Path) {
-		return append(readings, u.Path)
+// AppendReadings appends the distinct readings of an escaped path, decoded, with
+// the cleanest first. An ordinary path has just one.
+func AppendReadings(readings []string, escaped string) []string {
+	if IsPlain(escaped) {
+		return append(readings, escaped)
 	}
-	start := len(readings)
-	escaped, telling := u.EscapedPath(), libertiesWith(u)
+	start, decoded := len(readings), unescape(escaped)
+	telling := libertiesWith(escaped, decoded)
 	for fewer := range laxest + 1 {
 		if fewer&^telling != 0 {
 			continue
@@ -48,8 +48,8 @@ func AppendReadings(readings []string, u *url.URL) []string {
 		clean, _ := laxest.read(resolveDots(escaped))
 		readings = appendNew(readings, start, clean)
 	}
-	if strings.HasPrefix(u.Path, "/") {
-		readings = appendNew(readings, start, u.Path)
+	if strings.HasPrefix(decoded, "/") {
+		readings = appendNew(readings, start, decoded)
 	}
 	return readings
 }
@@ -65,21 +65,46 @@ func WithoutSessionIDs(reading string) string {
 	return sessionID.ReplaceAllString(reading, "$1")
 }
 
-// libertiesWith returns the liberties that might change a URL's path.
-func libertiesWith(u *url.URL) (d dialect) {
-	if strings.Contains(u.Path, ";") {
+// libertiesWith returns the liberties that might change a path.
+func libertiesWith(escaped, decoded string) (d dialect) {
+	if strings.Contains(decoded, ";") {
 		d |= dropsParameters
 	}
-	if u.RawPath != "" {
+	if strings.Count(escaped, "/") != strings.Count(decoded, "/") {
 		d |= decodesSlashes
 	}
-	if strings.Contains(u.Path, `\`) {
+	if strings.Contains(decoded, `\`) {
 		d |= readsBackslashes
 	}
-	if strings.Contains(u.Path, "..") {
+	if strings.Contains(decoded, "..") {
 		d |= mergesSlashes
 	}
 	return d
+}
+
+// unescape decodes the valid escapes. Servers other than Go's let the rest stand.
+func unescape(text string) string {
+	decoded, err := url.PathUnescape(text)
+	if err != nil {
+		return escapes.ReplaceAllStringFunc(text, unescape)
+	}
+	return decoded
+}
+
+var escapes = regexp.MustCompile(`(?:%[[:xdigit:]]{2})+`)
+
+// SplitTarget returns the path and the query of a request line's target, which
+// may be a whole URL.
+func SplitTarget(target string) (escaped, query string) {
+	escaped, query, _ = strings.Cut(target, "?")
+	if strings.HasPrefix(escaped, "/") {
+		return escaped, query
+	}
+	if _, rest, isURL := strings.Cut(escaped, "://"); isURL {
+		_, escaped, _ = strings.Cut(rest, "/")
+		return "/" + escaped, query
+	}
+	return escaped, query
 }
 
 func appendNew(readings []string, start int, reading string) []string {
@@ -89,13 +114,13 @@ func appendNew(readings []string, start int, reading string) []string {
 	return append(readings, reading)
 }
 
-// isPlain reports, cautiously, whether all dialects leave a path as it is.
-func isPlain(p string) bool {
+// IsPlain reports, cautiously, whether all dialects leave a path as it is.
+func IsPlain(p string) bool {
 	if p == "" || p[0] != '/' {
 		return false
 	}
 	for i := 1; i < len(p); i++ {
-		if c := p[i]; c == ';' || c == '\\' || p[i-1] == '/' && (c == '/' || c == '.') {
+		if c := p[i]; c == ';' || c == '%' || c == '\\' || p[i-1] == '/' && (c == '/' || c == '.') {
 			return false
 		}
 	}
@@ -110,7 +135,7 @@ func (d dialect) read(escaped string) (clean string, endsInSlash bool) {
 		if d&dropsParameters != 0 {
 			segment, _, _ = strings.Cut(segment, ";")
 		}
-		segment, _ = url.PathUnescape(segment) // EscapedPath is always valid
+		segment = unescape(segment)
 		if d&decodesSlashes == 0 {
 			segment = strings.ReplaceAll(segment, "/", "%2F")
 		}

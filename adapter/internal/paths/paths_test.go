@@ -27,13 +27,12 @@ func TestReadings(t *testing.T) {
 		"/x/..;/a":     "/a /x/..;/a",
 		"/a;%2F..%2Fb": "/a /b /a;%2F..%2Fb /a;/../b",
 		"http://host":  "/",
+		"/%61%zz":      "/a%zz",
+		"http://h/a?b": "/a",
 		"*":            "/*",
 	} {
-		u, err := url.ParseRequestURI(target)
-		if err != nil {
-			t.Fatal(err)
-		}
-		if got := strings.Join(AppendReadings(nil, u), " "); got != want {
+		escaped, _ := SplitTarget(target)
+		if got := strings.Join(AppendReadings(nil, escaped), " "); got != want {
 			t.Errorf("%s: got %q, want %q", target, got, want)
 		}
 	}
@@ -48,7 +47,7 @@ func FuzzReadings(f *testing.F) {
 		if err != nil || !strings.HasPrefix(u.Path, "/") {
 			return
 		}
-		readings := AppendReadings(nil, u)
+		readings := AppendReadings(nil, u.EscapedPath())
 		if first := readings[0]; first != path.Clean(first) {
 			t.Errorf("the first reading, %q, is not clean", first)
 		}

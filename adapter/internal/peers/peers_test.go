@@ -30,6 +30,16 @@ func TestClient(t *testing.T) {
 	}
 }
 
+func TestUnixSocketPeerIsTrustedWithLoopback(t *testing.T) {
+	for _, trusted := range []string{"127.0.0.1/32", "::1/128", "0.0.0.0/0"} {
+		for _, peer := range []string{"@", "", "/run/nginx.sock"} {
+			if got := Client(peer, []string{"192.0.2.2"}, []netip.Prefix{netip.MustParsePrefix(trusted)}); got != "192.0.2.2" {
+				t.Errorf("%q, trusting %s: got %s", peer, trusted, got)
+			}
+		}
+	}
+}
+
 func FuzzClientCannotBeForged(f *testing.F) {
 	f.Add("10.0.0.2, 192.0.2.9")
 	proxies := []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}

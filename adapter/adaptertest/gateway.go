@@ -32,6 +32,13 @@ func Gateway(t *testing.T, resource string, serve func(engine *Engine, trusted [
 			{ok, "", "X-Forwarded-For: 192.0.2.1"}, {ok, "", "X-Forwarded-For: 192.0.2.2"},
 			{refused, "", "X-Forwarded-For: 192.0.2.3, 192.0.2.1, 127.0.0.2"},
 		}},
+		"IPv6 subscriber": {core.GatewayParam{Part: core.ClientIP}, Loopback, []request{
+			{ok, "", "X-Forwarded-For: 2001:db8:1:2::1"}, {refused, "", "X-Forwarded-For: 2001:db8:1:2::14"},
+			{ok, "", "X-Forwarded-For: 2001:db8:1:3::1"},
+		}},
+		"IPv6 as Java spells it": {core.GatewayParam{Part: core.ClientIP, Pattern: "2001:db8:0:0:0:0:0:1"}, Loopback, []request{
+			{ok, "", "X-Forwarded-For: 2001:db8::1"}, {refused, "", "X-Forwarded-For: 2001:DB8::1"}, {ok, "", "X-Forwarded-For: 2001:db8::2"},
+		}},
 		"host": {param: core.GatewayParam{Part: core.HostHeader}, requests: []request{
 			{ok, "", "Host: a.test"}, {ok, "", "Host: b.test"}, {refused, "", "Host: A.Test"},
 		}},

@@ -1,15 +1,15 @@
 package adaptertest
 
 import (
-	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"log"
-	"mime/multipart"
+	"net"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -19,17 +19,34 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
-// A Framework is an adapter under test.
+// A Framework is an adapter under test. C is what its hooks are given.
 type Framework[C any] struct {
-	// Router returns a guarded router that gives handler every request for
-	// /orders/{id} and /files/{*path}, as the framework spells them.
+	// Router returns a guarded router that gives handler the requests of any method
+	// for /orders/{id} and /files/{*path}, as the framework spells them.
 	Router func(engine *core.Engine, options *adapter.Options[C], handler http.HandlerFunc) http.Handler
+
+	// Start stands in for Router if the framework is not built on net/http. It serves
+	// on the listener until the test ends, and answers a panic with 500. It can run
+	// handler with [Record]. The tests of streams, upgrades and uploads are left out.
+	Start func(t *testing.T, listener net.Listener, engine *core.Engine, options *adapter.Options[C], handler http.HandlerFunc)
+
 	// OrdersRoute is that spelling of /orders/{id}, and FilesName the resource
 	// of the other route.
 	OrdersRoute, FilesName string
 
-	Request func(C) *http.Request
-	Param   func(c C, name string) string
+	// NoRouteByPath says that a request with no route is named by its path, since
+	// the framework does not tell middleware that there is none.
+	NoRouteByPath bool
+
+	// Header and Param read a request's header and its route's variable.
+	Header, Param func(c C, name string) string
+}
+
+// Record runs the suite's handler for a framework that is not built on net/http.
+func Record(ctx context.Context, handler http.HandlerFunc, target string) (status int, body []byte) {
+	w := httptest.NewRecorder()
+	handler(w, httptest.NewRequestWithContext(ctx, http.MethodGet, target, nil))
+	return w.Code, w.Body.Bytes()
 }
 
 const orders = "/orders/{id}"
@@ -50,14 +67,29 @@ func (f Framework[C]) Run(t *testing.T) {
 	t.Run("HotArguments", f.hotArguments)
 	t.Run("Failures", f.failures)
 	t.Run("Nested", f.nested)
-	t.Run("Stream", f.stream)
-	t.Run("WebSocket", f.webSocket)
-	t.Run("Upload", f.upload)
 	t.Run("Gateway", f.gateway)
 	t.Run("Groups", f.groups)
+	t.Run("Spellings", f.spellings)
+	t.Run("Mounts", f.mounts)
+	t.Run("OneDecision", f.oneDecision)
+	t.Run("HealthChecks", f.healthChecks)
+	t.Run("Quotas", f.quotas)
+	t.Run("Priorities", f.priorities)
+	t.Run("Swap", f.swap)
+	if f.Router != nil {
+		t.Run("Stream", f.stream)
+		t.Run("StreamTime", f.streamTime)
+		t.Run("WebSocket", f.webSocket)
+		t.Run("Upload", f.upload)
+	}
 }
 
 func (f Framework[C]) serve(t *testing.T, engine *Engine, options *adapter.Options[C], handler http.HandlerFunc) *Client {
+	if f.Router == nil {
+		listener := Must(net.Listen("tcp", "127.0.0.1:0"))
+		f.Start(t, listener, engine.Engine, options, handler)
+		return NewClient(t, "http://"+listener.Addr().String())
+	}
 	server := httptest.NewUnstartedServer(f.Router(engine.Engine, options, handler))
 	server.Config.ErrorLog = log.New(io.Discard, "", 0) // panics are expected
 	server.Start()
@@ -119,7 +151,7 @@ func (f Framework[C]) names(t *testing.T) {
 		{adapter.Options[C]{Naming: adapter.JavaMethodNames}, "/orders/1", "GET:" + orders},
 		{adapter.Options[C]{Naming: adapter.SentinelGolangNames}, "/orders/1", "GET:" + f.OrdersRoute},
 		{adapter.Options[C]{Naming: adapter.JavaMethodNames, Resource: func(_ C, name string) string { return "/shop" + name }}, "/orders/1", "GET:/shop" + orders},
-		{adapter.Options[C]{Resource: func(_ C, name string) string { return "no route" + name }}, "/nowhere", "no route"},
+		{adapter.Options[C]{Resource: func(_ C, name string) string { return "no route" + strings.TrimPrefix(name, "/nowhere") }}, "/nowhere", "no route"},
 	} {
 		f.serve(t, NewEngine(t, Limit(0, test.want)), &test.options, obey).Want(refused, test.target)
 	}
@@ -131,22 +163,24 @@ func (f Framework[C]) exempt(t *testing.T) {
 	engine := NewEngine(t, rules)
 	client := f.serve(t, engine, &adapter.Options[C]{Resource: func(C, string) string { return "" }}, obey)
 	client.Want(ok, "/orders/1")
-	f.serve(t, engine, nil, obey).Want(http.StatusNotFound, "/nowhere")
+	if !f.NoRouteByPath {
+		f.serve(t, engine, nil, obey).Want(http.StatusNotFound, "/nowhere")
+	}
 	Equal(t, "inbound calls", engine.InboundStats().Passed, 0)
 }
 
 func (f Framework[C]) blocked(t *testing.T) {
 	options := &adapter.Options[C]{Blocked: func(w http.ResponseWriter, c C, refusal *core.BlockError) {
 		w.WriteHeader(http.StatusServiceUnavailable)
-		_, _ = fmt.Fprint(w, refusal.Kind(), " ", f.Request(c).Method)
+		_, _ = fmt.Fprint(w, refusal.Kind(), " ", f.userHeader(c))
 	}}
-	reply := f.serve(t, NewEngine(t, Limit(0, orders)), options, obey).Get("/orders/1")
+	reply := f.serve(t, NewEngine(t, Limit(0, orders)), options, obey).Get("/orders/1", "S-user: shop")
 	Equal(t, "status", reply.Status, http.StatusServiceUnavailable)
-	Equal(t, "body", reply.Body, "flow GET")
+	Equal(t, "body", reply.Body, "flow shop")
 	Equal(t, "Retry-After where waiting cannot help", reply.Header.Get("Retry-After"), "")
 }
 
-func (f Framework[C]) userHeader(c C) string { return f.Request(c).Header.Get("S-user") }
+func (f Framework[C]) userHeader(c C) string { return f.Header(c, "S-user") }
 
 func (f Framework[C]) origin(t *testing.T) {
 	engine := NewEngine(t, core.Rules{Authority: []core.AuthorityRule{{Resource: orders, LimitApp: "crawler", Deny: true}}})
@@ -171,7 +205,9 @@ func (f Framework[C]) failures(t *testing.T) {
 	client := f.serve(t, engine, nil, obey)
 	client.Want(http.StatusNotFound, "/orders/1?status=404")
 	client.Want(http.StatusBadGateway, "/orders/1?status=502")
-	client.Want(0, "/orders/1?status=panic")
+	if status := client.Get("/orders/1?status=panic").Status; status != 0 && status != http.StatusInternalServerError {
+		t.Errorf("a panic gave %d", status)
+	}
 	engine.Ended(orders, 3, 2)
 	engine.Advance(2500 * time.Millisecond)
 	Equal(t, "Retry-After of the open breaker", client.Get("/orders/1").Header.Get("Retry-After"), "8")
@@ -208,48 +244,4 @@ func (f Framework[C]) nested(t *testing.T) {
 	client = serve(core.FlowRule{LimitApp: "crawler"}, &adapter.Options[C]{Origin: f.userHeader})
 	client.Want(refused, "/orders/1", "S-user: crawler")
 	client.Want(ok, "/orders/1", "S-user: shop")
-}
-
-func (f Framework[C]) stream(t *testing.T) {
-	engine := NewEngine(t, core.Rules{Flow: []core.FlowRule{{Resource: orders, Grade: core.InFlight, Count: 1}}})
-	client := f.serve(t, engine, nil, func(w http.ResponseWriter, r *http.Request) {
-		if err := http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Minute)); err != nil {
-			t.Error(err)
-		}
-		Ticker(w, r)
-		panic(http.ErrAbortHandler) // as a reverse proxy does when its client leaves
-	})
-	hangUp := client.Follow("/orders/1")
-	client.Want(refused, "/orders/2", "Upgrade: websocket")
-	hangUp()
-	engine.Ended(orders, 1, 0)
-}
-
-func (f Framework[C]) webSocket(t *testing.T) {
-	engine := NewEngine(t, Limit(1, orders))
-	client := f.serve(t, engine, nil, Echoer)
-	conn := client.Dial("/orders/1")
-	engine.Ended(orders, 1, 0)
-	Echoes(t, conn)
-	client.Want(refused, "/orders/1", "Connection: Upgrade", "Upgrade: websocket")
-}
-
-func (f Framework[C]) upload(t *testing.T) {
-	spill := t.TempDir()
-	t.Setenv("TMPDIR", spill)
-	spilled := func() int { return len(Must(os.ReadDir(spill))) }
-	client := f.serve(t, NewEngine(t, core.Rules{}), nil, func(w http.ResponseWriter, r *http.Request) {
-		_, _ = fmt.Fprint(w, r.ParseMultipartForm(1), spilled())
-	})
-	var body bytes.Buffer
-	form := multipart.NewWriter(&body)
-	Must(Must(form.CreateFormFile("file", "big")).Write(make([]byte, 1000)))
-	form.Close()
-	response, err := (&http.Client{Transport: client.transport}).Post(client.URL+"/orders/1", form.FormDataContentType(), &body)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	Equal(t, "error and files in the handler", string(Must(io.ReadAll(response.Body))), "<nil> 1")
-	Eventually(t, "the temporary file to go", func() bool { return spilled() == 0 })
 }

@@ -1,5 +1,6 @@
-// Package adaptertest has the suite that every HTTP server adapter passes, and
-// what the adapters' tests share.
+// Package adaptertest has the suite that every HTTP server adapter passes, so that
+// an adapter for a further framework can be held to it too: see [Framework]. It also
+// has an engine on a fake clock and a client, for an adapter's own tests.
 package adaptertest
 
 import (
@@ -28,10 +29,16 @@ func NewEngine(t *testing.T, rules core.Rules) *Engine {
 	e := &Engine{t: t}
 	e.Engine = core.New(core.WithClock(e), core.WithLogger(slog.New(slog.DiscardHandler)))
 	t.Cleanup(func() { _ = e.Close() })
-	if err := e.Load("test", rules); err != nil {
-		t.Fatal(err)
-	}
+	e.Set(rules)
 	return e
+}
+
+// Set replaces the rules.
+func (e *Engine) Set(rules core.Rules) {
+	e.t.Helper()
+	if err := e.Load("test", rules); err != nil {
+		e.t.Error(err)
+	}
 }
 
 // Now implements [core.Clock].
@@ -131,14 +138,22 @@ type Reply struct {
 	Body   string
 }
 
-// Open sends a GET with headers such as "Host: shop", and leaves the body unread.
+// Open sends a request with headers such as "Host: shop", and leaves the body unread.
+// It is a GET, unless the target begins with a method, as in "POST /login".
 func (c *Client) Open(ctx context.Context, target string, headers ...string) (*http.Response, error) {
-	r := Must(http.NewRequestWithContext(ctx, http.MethodGet, c.URL, nil))
-	r.URL.Opaque = "//" + r.URL.Host + target
+	method := http.MethodGet
+	if !strings.HasPrefix(target, "/") {
+		method, target, _ = strings.Cut(target, " ")
+	}
+	r := Must(http.NewRequestWithContext(ctx, method, c.URL, nil))
+	r.URL.Opaque = target
+	if strings.HasPrefix(target, "//") { // which would be read as a host
+		r.URL.Opaque = "//" + r.URL.Host + target
+	}
 	for _, header := range headers {
 		name, value, _ := strings.Cut(header, ": ")
 		if r.Header.Add(name, value); name == "Host" {
-			r.Host, r.URL.Opaque = value, target
+			r.Host = value
 		}
 	}
 	return c.transport.RoundTrip(r)
@@ -158,7 +173,7 @@ func (c *Client) Get(target string, headers ...string) Reply {
 	return Reply{response.StatusCode, response.Header, string(body)}
 }
 
-// Want checks the status of a GET.
+// Want checks the status of a request.
 func (c *Client) Want(status int, target string, headers ...string) {
 	c.t.Helper()
 	Equal(c.t, strings.Join(append([]string{target}, headers...), ", "), c.Get(target, headers...).Status, status)

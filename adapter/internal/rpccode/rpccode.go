@@ -1,0 +1,39 @@
+// Package rpccode says what gRPC's status codes mean to Sluice. Connect and Kratos
+// use the same numbers.
+package rpccode
+
+import "github.com/sluice/sluice/core"
+
+const (
+	unknown           = 2
+	deadlineExceeded  = 4
+	permissionDenied  = 7
+	resourceExhausted = 8
+	unimplemented     = 12
+	internal          = 13
+	unavailable       = 14
+	dataLoss          = 15
+)
+
+// IsFailure reports whether HTTP would call a code 5xx.
+func IsFailure[Code ~uint32](code Code) bool {
+	switch code {
+	case unknown, deadlineExceeded, unimplemented, internal, unavailable, dataLoss:
+		return true
+	default:
+		return false
+	}
+}
+
+// Of returns a refusal's code, and a message that names only the kind of rule.
+func Of[Code ~uint32](refusal *core.BlockError) (code Code, message string) {
+	switch refusal.Kind() {
+	case core.KindDegrade, core.KindSystem:
+		code = unavailable
+	case core.KindAuthority:
+		code = permissionDenied
+	default:
+		code = resourceExhausted
+	}
+	return code, "blocked by a rule (" + string(refusal.Kind()) + ")"
+}

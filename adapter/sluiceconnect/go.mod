@@ -1,0 +1,26 @@
+module github.com/sluice/sluice/adapter/sluiceconnect
+
+go 1.26.0
+
+require (
+	connectrpc.com/connect v1.16.2
+	github.com/sluice/sluice v0.0.0
+	go.uber.org/goleak v1.3.0
+	google.golang.org/protobuf v1.36.4
+)
+
+require (
+	github.com/ebitengine/purego v0.8.2 // indirect
+	github.com/go-ole/go-ole v1.2.6 // indirect
+	github.com/lufia/plan9stats v0.0.0-20211012122336-39d0f177ccd0 // indirect
+	github.com/power-devops/perfstat v0.0.0-20210106213030-5aafc221ea8c // indirect
+	github.com/puzpuzpuz/xsync/v4 v4.6.0 // indirect
+	github.com/shirou/gopsutil/v4 v4.25.1 // indirect
+	github.com/tklauser/go-sysconf v0.3.12 // indirect
+	github.com/tklauser/numcpus v0.6.1 // indirect
+	github.com/yusufpapurcu/wmi v1.2.4 // indirect
+	golang.org/x/net v0.38.0 // indirect
+	golang.org/x/sys v0.50.0 // indirect
+)
+
+replace github.com/sluice/sluice => ../..
