@@ -357,7 +357,7 @@ func (c list) read(d *decoder, v value, into reflect.Value) reading {
 }
 
 func (c list) write(e *encoder, from reflect.Value) (string, error) {
-	return e.list(c.shape, from)
+	return e.list(c.shape, reflect.Indirect(from))
 }
 
 func (c list) want() string {
@@ -368,8 +368,13 @@ func (c list) want() string {
 	return "a list of objects with the keys " + strings.Join(names, ", ")
 }
 
-// appendTo lengthens a slice by one element, and returns that.
+// appendTo lengthens a slice by one element, and returns that. It also takes a
+// pointer to a slice, which may be nil.
 func appendTo(slice reflect.Value) reflect.Value {
+	if slice.Kind() == reflect.Pointer && slice.IsNil() {
+		slice.Set(reflect.New(slice.Type().Elem()))
+	}
+	slice = reflect.Indirect(slice)
 	n := slice.Len()
 	slice.Grow(1)
 	slice.SetLen(n + 1)

@@ -41,8 +41,9 @@ type decoder struct {
 	options
 	scanner
 	objectReader
-	rules core.Rules
-	rule  currentRule
+	rules    core.Rules
+	rule     currentRule
+	inBundle bool
 
 	errors, warnings problems
 	java             *javaNotes // nil unless asked for
@@ -56,6 +57,7 @@ type currentRule struct {
 	format *format
 	kind   core.Kind // as asked for, so it may be KindIsolation
 	number int
+	isLast bool   // in its list
 	name   string // found when a problem needs it
 	golang bool
 }
@@ -95,9 +97,7 @@ func (d *decoder) readDocument(top value) {
 	if d.java != nil {
 		d.compareDocumentWithJava(top, bundle)
 	}
-	if d.outline != nil {
-		d.outline.bundle = bundle
-	}
+	d.inBundle = bundle
 	switch {
 	case bundle:
 		d.readBundle(top)
@@ -168,7 +168,7 @@ func (d *decoder) readList(items []value, kind core.Kind) {
 		if d.errors.full() {
 			return
 		}
-		d.rule = currentRule{kind: kind, number: i + 1}
+		d.rule = currentRule{kind: kind, number: i + 1, isLast: i == len(items)-1}
 		if !item.is('{') {
 			d.badValue(item, "an object")
 			continue

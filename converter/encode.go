@@ -94,7 +94,10 @@ func (e *encoder) list(s *shape, items reflect.Value) (string, error) {
 // item writes a rule, or an item of one of its lists. The spellings in its
 // Extra are used unless an edit has made them untrue.
 func (e *encoder) item(s *shape, item reflect.Value) (string, error) {
-	extra := item.FieldByIndex(s.extra).String()
+	var extra string
+	if s.extra != nil {
+		extra = item.FieldByIndex(s.extra).String()
+	}
 	filled := s.withDefaults(item)
 	plain, err := e.object(s, filled, extra, false)
 	if err != nil || extra == "" || e.patching && s.fill != nil {

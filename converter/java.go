@@ -215,7 +215,7 @@ func (d *decoder) compareValueWithJava(f *field, m value, into reflect.Value) {
 		for i, item := range c.items(m) {
 			d.compareObjectWithJava(&object{members: item.collect(), value: item, shape: c.shape, into: into.Index(i)})
 		}
-	case integer, codes:
+	case integer, waitMillis, codes:
 		n, _ := d.integer(m)
 		if _, err := strconv.ParseInt(strings.TrimSpace(d.string(m)), 10, 64); err != nil && m.is('"') {
 			d.noteJavaOnce(d.at(m), "Java rejects the whole document, since a whole number in quotes has a point or an exponent")
@@ -239,6 +239,8 @@ func (d *decoder) compareForeignField(o *object, f *field, m value) {
 	case f.key == mode.key:
 		d.compareMode(o, m)
 	case isPart, o.shape.holdsDefault(f, o.into):
+	case f.has(additive):
+		d.noteDifference(f.to, ignored+", and enforces only the rest of the rule")
 	case f.has(optional):
 		d.noteJava(d.at(m), ignored, "remove the key, or "+keepFromJava)
 	}

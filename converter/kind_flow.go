@@ -32,9 +32,12 @@ var (
 	allowZeroWait = declare("allowZeroWait", "", flag{}, extension,
 		"lets a queueing rule have a wait of 0, to pace calls without making any wait").spelt(spellZeroWait)
 
+	flowWait = usedIf(declare(maxWait.name, maxWait.to, waitMillis{millis}, 0, maxWait.about),
+		func(r *core.FlowRule) bool { return queues(r) || r.Adaptive })
+
 	javaFlow = newShape(flowDefaults, slices.Concat([]field{
 		resource, regex, limitApp, grade, count, flowStrategy, refResource,
-		behavior, usedIf(warmUpPeriod, warmsUp), usedIf(maxWait, queues), allowZeroWait, clusterMode,
+		behavior, usedIf(warmUpPeriod, warmsUp), flowWait, allowZeroWait, clusterMode,
 		clusterConfig(flowDefaults.Cluster,
 			declare("strategy", "", selector("normal"), 0, "for Java's token server"),
 			declare("resourceTimeout", "ResourceTimeout", millis, zeroIsUnset|javaLong, "for Java's token server"),
@@ -42,7 +45,8 @@ var (
 			declare("acquireRefuseStrategy", "AcquireRefuseStrategy", whole, 0, "for Java's token server"),
 			declare("clientOfflineTime", "ClientOfflineTime", millis, zeroIsUnset|javaLong, "for Java's token server"),
 		),
-	}, memoryFields, flowExtensions)...).then(finishJavaFlow)
+	}, memoryFields, overloadFields, flowExtensions)...).then(finishJavaFlow)
+	bundledFlow = withoutCeiling(javaFlow)
 
 	tokenStrategy = declare("tokenCalculateStrategy", "", selector("direct", "warm up", "by memory"),
 		marker|ownDialect, "how the limit is found")
@@ -54,7 +58,7 @@ var (
 	).then(finishIsolation)
 
 	flowFormat = newFormat(kindOf[core.FlowRule]{
-		shapes: []*shape{javaFlow}, golang: append(golangFlow, isolation), choose: chooseFlow,
+		shapes: []*shape{javaFlow, bundledFlow}, golang: append(golangFlow, isolation), choose: chooseFlow,
 		review: (*decoder).reviewFlow, compareJava: (*decoder).compareFlow, javaHasID: true,
 	})
 )
@@ -92,6 +96,9 @@ func golangFlowShape(strategy int) *shape {
 }
 
 func chooseFlow(d *decoder, golang bool) *shape {
+	if !golang && d.inBundle && d.needsNoCeiling() {
+		return bundledFlow
+	}
 	if !golang {
 		return javaFlow
 	}
@@ -104,6 +111,9 @@ func chooseFlow(d *decoder, golang bool) *shape {
 
 func finishJavaFlow(d *decoder, o *object) {
 	r := typed[core.FlowRule](o)
+	if r.Adaptive && r.MaxQueueingTime == 0 {
+		r.MaxQueueingTime = core.NoWait
+	}
 	if pacesWithoutWaiting(r) {
 		if allowed, _ := d.boolean(o.find(allowZeroWait.key)); !allowed {
 			d.refuse(o, o.find(maxWait.key),

@@ -23,15 +23,15 @@ var (
 		choice(core.ShedBacklog, "refuse only a backlog, as in BBR").as("1"),
 	}, extension, "what is refused while load or CPU is too high")
 
-	javaSystem   = newShape(core.SystemRule{}, slices.Concat(systemLimits, []field{shedding, mode})...).then(finishJavaSystem)
-	entitySystem = newShape(core.SystemRule{}, slices.Concat(systemLimits[1:], []field{avgLoad, shedding, mode})...)
+	javaSystem   = newShape(core.SystemRule{}, slices.Concat(systemLimits, []field{shedding, adaptive, mode})...).then(finishJavaSystem)
+	entitySystem = newShape(core.SystemRule{}, slices.Concat(systemLimits[1:], []field{avgLoad, shedding, adaptive, mode})...)
 
 	systemMetric = declare(metricType.name, "", selector("load", "average time", "calls in flight", "rate", "CPU"),
 		ownDialect, "what is measured")
 	golangSystem = variants(len(systemLimits), golangSystemShape)
 
 	systemFormat = newFormat(kindOf[core.SystemRule]{
-		shapes: []*shape{javaSystem, entitySystem}, golang: golangSystem, choose: chooseSystem,
+		shapes: []*shape{javaSystem, entitySystem}, golang: golangSystem, choose: chooseSystem, claims: (*decoder).adaptsAllCalls,
 		review: (*decoder).reviewSystem, compareJava: (*decoder).compareSystem, javaHasID: true,
 	})
 )
@@ -57,7 +57,19 @@ func chooseSystem(d *decoder, golang bool) *shape {
 	}
 }
 
+// adaptsAllCalls recognises {"adaptive": true}, which has no marker.
+func (*decoder) adaptsAllCalls(item value) bool {
+	return item.is('{') && item.member(adaptive.key) != nil && item.member(resource.key) == nil
+}
+
 func finishJavaSystem(d *decoder, o *object) {
+	if r := typed[core.SystemRule](o); r.Adaptive {
+		if d.rule.isLast && !d.inBundle && hasNoThreshold(*r) && anyThreshold(d.rules.System) {
+			d.errorAt(d.at(o.value), "a last rule with no threshold makes Java switch all system rules off",
+				`move it up, or add "adaptive" to another rule`)
+		}
+		return
+	}
 	if slices.ContainsFunc(systemLimits, func(f field) bool { return o.find(f.key) != nil || d.hasFailed(o.value, f.key) }) {
 		return
 	}
@@ -69,7 +81,7 @@ func finishJavaSystem(d *decoder, o *object) {
 }
 
 func (d *decoder) reviewSystem(r *core.SystemRule) {
-	if limitsNothing(*r) {
+	if hasNoThreshold(*r) && !r.Adaptive {
 		d.warnAt(d.at(d.rule.value), "every threshold is off, so the rule does nothing", "set one, or remove the rule")
 	}
 	for _, f := range systemLimits {
@@ -83,21 +95,19 @@ func (d *decoder) reviewSystem(r *core.SystemRule) {
 	d.warnKey(resource.key, "is ignored: a system rule guards all inbound calls", "remove it")
 }
 
-func limitsNothing(r core.SystemRule) bool {
+func hasNoThreshold(r core.SystemRule) bool {
 	return r.QPS == nil && r.MaxThread == nil && r.AvgRT == nil && r.Load == nil && r.CPU == nil
+}
+
+func anyThreshold(rules []core.SystemRule) bool {
+	return slices.ContainsFunc(rules, func(r core.SystemRule) bool { return !hasNoThreshold(r) })
 }
 
 func (d *decoder) compareSystem(r *core.SystemRule) {
 	if d.rule.shape == entitySystem && r.Load != nil {
 		d.noteJavaOnce(d.locate("Load", 0).place, `Java ignores "avgLoad"`)
 	}
-	if !limitsNothing(*r) {
-		return
+	if d.rule.isLast && hasNoThreshold(*r) && anyThreshold(d.rules.System) {
+		d.noteJava(d.at(d.rule.value), "Java switches all system rules off when the last one has no threshold", "remove it")
 	}
-	d.afterAllRules(func() {
-		all := d.rules.System
-		if d.rule.number == len(all) && slices.ContainsFunc(all, func(r core.SystemRule) bool { return !limitsNothing(r) }) {
-			d.noteJava(d.at(d.rule.value), "Java switches all system rules off when the last one has no threshold", "remove it")
-		}
-	})
 }

@@ -103,6 +103,10 @@ func (d *decoder) readField(o *object, f *field, m value) {
 	}
 	into, keptBefore := f.in(o.into), len(d.kept)
 	r := f.codec.read(d, m, into)
+	if r == wrongType && f.has(lenient) {
+		d.warnUnknown(m, quote(d.name(m))+" is ignored, since it can't be "+d.show(m), "it must be "+f.codec.want())
+		return
+	}
 	if r == wrongType || r == wrongCode && !o.idle {
 		d.refuse(o, m, f.codec.want())
 		return
@@ -129,6 +133,9 @@ func (d *decoder) readOther(o *object, m value) {
 		d.badRef(m)
 		return
 	case k < knownKeys && (m.is('n') || o.shape.inFamily.has(k) || k == entityKey):
+		if f := o.shape.family[0].field(k); f != nil && f.has(additive) && !m.is('n') {
+			d.warnUnknown(m, quote(d.name(m))+" is ignored in sentinel-golang's dialect", `"sluice fmt" writes the rule in Java's; then add the key`)
+		}
 		return // absent, or without effect beside the other keys
 	case k >= knownKeys && !m.is('n'):
 		if d.checkSpelling(o, m) && d.rule.golang {

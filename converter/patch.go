@@ -73,8 +73,7 @@ func ToJSON(data []byte, opts ...Option) ([]byte, error) {
 
 // An outline says where a decoder found each rule, and in which shape.
 type outline struct {
-	bundle bool
-	rules  map[*format][]currentRule // in the order of the typed rules
+	rules map[*format][]currentRule // in the order of the typed rules
 }
 
 func newOutline() *outline { return &outline{rules: map[*format][]currentRule{}} }
@@ -128,7 +127,7 @@ func newPatcher(text []byte, opts []Option) (*patcher, error) {
 func (p *patcher) makeRoom(rules *core.Rules) []byte {
 	have, want := formatsIn(&p.doc.rules), formatsIn(rules)
 	switch {
-	case p.doc.outline.bundle:
+	case p.doc.inBundle:
 	case p.top.is('{') && (rules.Len() != 1 || have[0] != want[0]):
 		return newSplicer(p.doc).wrap("")
 	case len(want) > 1 && p.doc.kind == KindIsolation:
@@ -163,7 +162,7 @@ func (p *patcher) patch(rules core.Rules) ([]byte, error) {
 }
 
 func (p *patcher) editDocument(rules *core.Rules) edit {
-	if p.doc.outline.bundle {
+	if p.doc.inBundle {
 		return p.editBundle(rules)
 	}
 	want := formatsIn(rules)
@@ -295,7 +294,7 @@ func (p *patcher) encode(f *format, rule reflect.Value) string {
 }
 
 func (p *patcher) readsAs(kind core.Kind, text string, rule reflect.Value) bool {
-	f, d := formatOf(kind), decoder{scanner: scanner{yaml: p.doc.yaml}}
+	f, d := formatOf(kind), decoder{scanner: scanner{yaml: p.doc.yaml}, inBundle: p.doc.inBundle}
 	v, read := d.scan([]byte(text)), f.java.fresh()
 	d.rule.kind = kind
 	if d.readRule(f, v, read); len(d.errors) > 0 {

@@ -63,6 +63,7 @@ func (g *generator) rules() core.Rules {
 				Resource: g.name(), Count: g.count(), Grade: g.grade(), LimitApp: pick(g, "", "other", "web"),
 				Strategy: core.Strategy(g.IntN(3)), RefResource: g.name(), Behavior: g.behavior(), WarmUpPeriod: g.seconds(),
 				ColdFactor: pick(g, 0, 5), MaxQueueingTime: g.millis(), StatInterval: g.millis(),
+				Throttle: g.flip(), RetryBudget: pick(g, 0, 0.1), Priorities: pick(g, nil, &core.Priorities{{LimitApp: "web", Priority: core.PriorityBulk}}),
 				Memory:      pick(g, core.MemoryLimit{}, core.MemoryLimit{LowUsageCount: 9, HighUsageCount: 2, LowWaterMark: 1, HighWaterMark: 1 << 40}),
 				ClusterMode: g.flip(), Cluster: g.cluster(), Mode: g.mode(), Extra: g.extra(),
 			}.WithDefaults()

@@ -144,12 +144,15 @@ func (b *schemaBuilder) object(f *format, s *shape) schema {
 				otherDialect = append(otherDialect, name)
 			}
 		}
+		if s == bundledFlow {
+			needs = append(needs, needsOneOf("adaptive", "priorities", "throttle", "retryBudget"))
+		}
 		if s == javaGateway {
 			needs = append(needs, needsOneOf(intervalSec.name))
 		}
 		if f == systemFormat && isJava {
 			for _, field := range s.fields {
-				if field.has(marker) {
+				if field.has(marker) || field.key == adaptive.key {
 					own = append(own, field.name)
 				}
 			}
@@ -232,7 +235,7 @@ func (b *schemaBuilder) field(f *format, s *shape, field *field) schema {
 	}
 	if !field.has(required) {
 		described["anyOf"] = append(forms, ref("absent"))
-		if _, isNested := field.codec.(nested); field.index != nil && !isNested {
+		if _, isNested := field.codec.(nested); field.index != nil && !isNested && !field.has(optional|additive) {
 			if text, err := field.codec.write(new(encoder), field.in(s.defaults)); err == nil {
 				described["default"] = json.RawMessage(text)
 			}

@@ -37,8 +37,9 @@ const (
 	ownDialect           // only this dialect has it, so it tells the dialect
 	zeroIsDefault        // 0 stands for the default
 	explicit             // written even at its default, which is not Java's
-	lenient              // a near miss of it is only a warning, since stored documents may have one
+	lenient              // a near miss or a wrong type is only a warning, since stored documents may use the name
 	javaLong             // Java holds it in 64 bits, not 32
+	additive             // Java ignores it, but still enforces the rest of the rule as written
 	zeroIsUnset          // core fills in the default for 0, so a 0 that was read is kept aside
 
 	extension = optional | foreign
@@ -103,7 +104,7 @@ func newShape(defaults any, fields ...field) *shape {
 	}
 	for i := range s.fields {
 		f := &s.fields[i]
-		s.byKey[f.key], f.simple = f, simplify(f.name)
+		s.byKey[f.key], f.simple, f.index = f, simplify(f.name), nil
 		if f.to == "" {
 			continue
 		}
@@ -127,7 +128,7 @@ func (s *shape) field(k key) *field {
 
 // holdsDefault reports whether a field of a typed object is at its default.
 func (s *shape) holdsDefault(f *field, typed reflect.Value) bool {
-	if value := f.in(typed); value.Kind() == reflect.Slice {
+	if value := reflect.Indirect(f.in(typed)); value.Kind() == reflect.Slice {
 		return value.Len() == 0
 	}
 	return f.index == nil || f.in(typed).Equal(f.in(s.defaults))
