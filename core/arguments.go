@@ -27,8 +27,8 @@ type arguments struct {
 }
 
 func argumentsOf(c *call.Call) *arguments {
-	args, _ := c.Args.(*arguments)
-	return args
+	r, _ := c.Args.(*record)
+	return &r.args
 }
 
 func (a *arguments) reset() {

@@ -39,6 +39,7 @@ func (e *Engine) runChecks(r *record, resource string) error {
 	}
 	for _, check := range e.checks {
 		if err := check.Check(r.Context, told); err != nil {
+			r.Prepare()
 			r.Reject(checkCause)
 			e.noteRefusal(r, e.blocks.checks, r.Resource())
 			return &BlockError{check: err, limit: -1}

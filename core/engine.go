@@ -16,8 +16,9 @@ import (
 // An Engine gives verdicts on calls under the rules loaded into it. Make one
 // with [New]. It is safe for concurrent use, and a program needs only one.
 type Engine struct {
-	path  *call.Path
-	rules atomic.Pointer[ruleset]
+	path    *call.Path
+	records sync.Pool
+	rules   atomic.Pointer[ruleset]
 
 	// Set by options.
 	clock            Clock
@@ -53,6 +54,7 @@ func New(options ...Option) *Engine {
 		option(e)
 	}
 	e.path = call.NewPath(e.clock, e.room)
+	e.records.New = e.newRecord
 	e.valuesInFlight = newValuesInFlight(e)
 	e.blocks = newBlockLog(e)
 	e.publishLocked(newRuleset(0, nil))

@@ -5,8 +5,6 @@ import (
 	"context"
 	"fmt"
 	"runtime"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/call"
@@ -20,25 +18,33 @@ import (
 // ctx's error if that ends meanwhile. The call inherits the origin and entrance that ctx carries.
 func (e *Engine) Enter(ctx context.Context, resource string, options ...CallOption) (entry Entry, err error) {
 	entry.ctx = ctx
-	r, _ := records.Get().(*record)
-	r.engine = e
-	r.Begin(e.path, resource)
+	r, _ := e.records.Get().(*record)
+	r.Begin(resource)
 	if err = r.apply(ctx, options); err != nil {
-		err = fmt.Errorf("call to %s: %w", quote(resource), err)
-	} else if len(e.checks) > 0 {
-		err = e.runChecks(r, resource)
+		e.records.Put(r)
+		return entry, fmt.Errorf("call to %s: %w", quote(resource), err)
 	}
-	if err == nil && !r.Admit() {
-		err = e.refuse(r)
+	if len(e.checks) > 0 {
+		if err = e.runChecks(r, resource); err != nil {
+			e.records.Put(r)
+			return entry, err
+		}
 	}
-	if err != nil {
-		records.Put(r)
+	r.Prepare()
+
+	// The entry is filled in early: the caller copies it, which is slow just after it was written.
+	entry.ticket, entry.serial = r.Ticket()
+	entry.resource, entry.timeout = r.Resource(), r.Timeout
+	entry.origin, entry.entrance, entry.web, entry.priority = r.Origin, r.Entrance, r.Web, priorityAt(r.Level)
+	if !r.Admit() {
+		entry.ticket, err = nil, e.refuse(r)
+		e.records.Put(r)
 		return entry, err
 	}
-
-	entry.record, entry.serial, entry.timeout = r, r.serial.Load(), r.Timeout
-	entry.resource, entry.origin, entry.entrance, entry.web = r.Resource(), r.Origin, r.Entrance, r.Web
-	if entry.priority = priorityAt(r.Level); len(r.args.quotas) > 0 {
+	if priority := priorityAt(r.Level); priority != entry.priority {
+		entry.priority = priority // a rule has set it
+	}
+	if len(r.args.quotas) > 0 {
 		entry.quotas = r.args.takeQuotas(0)
 	}
 	if len(r.Shadowed) > 0 || len(r.args.changes) > 0 {
@@ -55,14 +61,24 @@ type record struct {
 	call.Call
 	args   arguments
 	engine *Engine
-	serial atomic.Uint64 // see Entry
 }
 
-var records = sync.Pool{New: func() any {
-	r := new(record)
-	r.Args = &r.args
+func (e *Engine) newRecord() any {
+	r := &record{engine: e}
+	r.Path, r.Args = e.path, r
 	return r
-}}
+}
+
+// Restart is called before the checks run again.
+func (r *record) Restart() { r.args.Restart() }
+
+// Ended is called once the call is over.
+func (r *record) Ended() {
+	if len(r.args.changes) > 0 {
+		r.engine.announceChanges(&r.args)
+	}
+	r.engine.records.Put(r)
+}
 
 // announceAdmission tells the listeners what an admitted call has caused. If one
 // of them panics the caller never gets the entry, so the call is ended here.
@@ -70,7 +86,9 @@ func (e *Engine) announceAdmission(r *record) {
 	announced := false
 	defer func() {
 		if !announced {
-			r.End(call.Inconclusive)
+			ticket, serial := r.Ticket()
+			r.args.changes = nil
+			ticket.End(serial, call.Inconclusive)
 		}
 	}()
 	e.noteShadows(r)

@@ -3,7 +3,6 @@ package core
 import (
 	"context"
 	"errors"
-	"runtime"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/call"
@@ -13,11 +12,8 @@ import (
 // concurrent use. Whichever copy ends the call first counts, and any later ending does
 // nothing. Neither does ending the entry of a refused call.
 type Entry struct {
-	ctx context.Context
-
-	// The record is the call's for as long as it has this serial number. Ending the call adds
-	// 2 to the record's number, and a method that only visits the record adds 1 while it is there.
-	record *record
+	ctx    context.Context
+	ticket *call.Ticket // nil if the call was refused
 	serial uint64
 
 	// What must still be known after the end.
@@ -28,15 +24,15 @@ type Entry struct {
 
 // Exit ends the call with the error of its work, which [Classify] judges: any error is a
 // failure to circuit breakers, but for a nested call's refusal and the caller's cancellation.
-func (e Entry) Exit(err error) { e.record.exit(e.ctx, e.serial, err) }
+func (e Entry) Exit(err error) { exit(e.ctx, e.ticket, e.serial, err) }
 
 // Abandon ends a call that was cut short by its own caller: it is End([Inconclusive]).
 func (e Entry) Abandon() { e.End(Inconclusive) }
 
 // End ends the call with an outcome.
-func (e Entry) End(outcome Outcome) { e.record.end(e.serial, outcome) }
+func (e Entry) End(outcome Outcome) { e.ticket.End(e.serial, call.Outcome(outcome)) }
 
-func (r *record) exit(ctx context.Context, serial uint64, err error) {
+func exit(ctx context.Context, ticket *call.Ticket, serial uint64, err error) {
 	outcome := Success
 	if err != nil {
 		if !errors.Is(err, context.Canceled) {
@@ -44,40 +40,12 @@ func (r *record) exit(ctx context.Context, serial uint64, err error) {
 		}
 		outcome = Classify(ctx, err, nil)
 	}
-	r.end(serial, outcome)
-}
-
-func (r *record) end(serial uint64, outcome Outcome) {
-	if !r.take(serial, 2) {
-		return
-	}
-	r.End(call.Outcome(outcome))
-	if len(r.args.changes) > 0 {
-		r.engine.announceChanges(&r.args)
-	}
-	records.Put(r)
-}
-
-// take adds to the record's serial number, unless the call with that number has ended.
-func (r *record) take(serial, add uint64) bool {
-	if r == nil {
-		return false
-	}
-	for !r.serial.CompareAndSwap(serial, serial+add) {
-		if r.serial.Load()&^1 != serial {
-			return false
-		}
-		runtime.Gosched() // another copy of the entry is visiting
-	}
-	return true
+	ticket.End(serial, call.Outcome(outcome))
 }
 
 // visit runs f on the call's record, unless the call has ended.
 func (e *Entry) visit(f func(*record)) {
-	if e.record.take(e.serial, 1) {
-		defer e.record.serial.Store(e.serial)
-		f(e.record)
-	}
+	e.ticket.Visit(e.serial, func(c *call.Call) { f(c.Args.(*record)) })
 }
 
 // Replied says that a stream has sent its first reply. Its response time ends there,
@@ -107,7 +75,7 @@ func (e Entry) Allowance() (allowance Allowance, ok bool) {
 // Context returns the context for calls made inside this one. They inherit its
 // origin, priority and entrance; if it has no entrance, its resource becomes theirs.
 func (e Entry) Context() context.Context {
-	if e.record == nil {
+	if e.ticket == nil {
 		return e.ctx
 	}
 	s := &scope{e.ctx, e.inheritance}

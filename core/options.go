@@ -87,7 +87,8 @@ func WithRPC(r Request) CallOption { return CallOption{what: optionRPC, request:
 
 // apply sets up a call from its context and options.
 func (r *record) apply(ctx context.Context, options []CallOption) error {
-	r.Inputs = call.Inputs{Context: ctx, N: 1, Level: PriorityNormal.level()}
+	r.Context, r.N, r.Level, r.Origin, r.Entrance = ctx, 1, PriorityNormal.level(), "", ""
+	r.Inbound, r.Essential, r.Web = false, false, false
 	r.args.reset()
 	if outer := scopeOf(ctx); outer != nil {
 		r.Origin, r.Entrance, r.Web, r.Level = outer.origin, outer.entrance, outer.web, outer.priority.level()

@@ -3,17 +3,23 @@ package call
 // Admit decides on the call, waiting if a step says so. It reports whether the call may
 // go ahead; if not, [Call.Verdict] is Refuse, Late or Ended, and the call has spent nothing.
 func (c *Call) Admit() bool {
-	c.prepare()
-	defer c.backOutUnlessAdmitted() // also if code of the user's panics in a check
+	defer func() { // also if code of the user's panics in a check
+		if !c.admitted {
+			c.backOut()
+		}
+	}()
 	for {
 		c.lock()
 		verdict, s := c.check()
+		if verdict == Pass && !c.meters.CanPass(c.N) {
+			verdict = Unsure
+		}
 		switch c.Verdict = verdict; verdict {
 		case Pass:
 			c.commit()
 			return true
 		case Refuse, Late:
-			c.countRefusal(s.Cause)
+			c.meters.Refuse(s.Cause, c.N)
 			return false
 		case Ended:
 			return false
@@ -32,16 +38,12 @@ func (c *Call) Admit() bool {
 
 // Reject counts a call that was refused before any step saw it.
 func (c *Call) Reject(cause uint8) {
-	c.prepare()
 	c.lock()
-	c.countRefusal(cause)
+	c.meters.Refuse(cause, c.N)
 	c.unlock()
 }
 
-func (c *Call) backOutUnlessAdmitted() {
-	if c.admitted {
-		return
-	}
+func (c *Call) backOut() {
 	if c.locked {
 		c.settle(0, false)
 		c.unlock()
@@ -52,16 +54,18 @@ func (c *Call) backOutUnlessAdmitted() {
 // check runs the steps under the call's locks. Unless all pass, it returns the step
 // that the verdict is from.
 func (c *Call) check() (Verdict, boundStep) {
-	c.Tightest.Answer, c.Shadowed = Answer{}, c.Shadowed[:0]
+	c.Tightest.Limit, c.Shadowed = 0, c.Shadowed[:0]
 	var ask boundStep
 	for _, s := range c.steps {
-		if (s.Inbound || s.Entrance != "") && !c.meets(s) {
+		if s.selective && !c.meets(s) {
 			continue
 		}
-		claims := len(c.claims)
-		answer, reserved := c.reservation(s)
-		if !reserved {
-			answer = s.Checker.Check(c, s.target, s.Step)
+		t, claims := &c.targets[s.target], len(c.claims)
+		var answer Answer
+		if len(c.reserved) == 0 {
+			answer = s.Checker.Check(c, t, s.Step)
+		} else {
+			answer = c.checkUnlessReserved(t, s.Step)
 		}
 		if answer.Verdict == Skip {
 			continue
@@ -70,7 +74,7 @@ func (c *Call) check() (Verdict, boundStep) {
 		switch answer.Verdict {
 		case Pass:
 			if answer.Tighter(c.Tightest.Answer) && !s.Shadow {
-				c.Tightest = Finding{answer, s.Step, s.target.Resource}
+				c.Tightest.Answer, c.Tightest.Step = answer, s.Step
 			}
 		case Ask:
 			if ask.Step == nil {
@@ -78,30 +82,26 @@ func (c *Call) check() (Verdict, boundStep) {
 			}
 		case Refuse, Late:
 			if !s.Shadow {
-				c.Tightest = Finding{answer, s.Step, s.target.Resource}
+				c.Tightest.Answer, c.Tightest.Step, c.Tightest.Resource = answer, s.Step, t.Resource
 				return answer.Verdict, s
 			}
 			c.settle(claims, false)
-			c.Shadowed = append(c.Shadowed, Finding{answer, s.Step, s.target.Resource})
+			c.Shadowed = append(c.Shadowed, Finding{answer, s.Step, t.Resource})
 		default:
 			return answer.Verdict, s
 		}
 	}
-	switch {
-	case ask.Step != nil:
+	if ask.Step != nil {
 		return Ask, ask
-	case !c.canCount():
-		return Unsure, ask
-	default:
-		return Pass, ask
 	}
+	return Pass, ask
 }
 
 // meets reports whether a step for inbound calls or for one entrance applies.
 func (c *Call) meets(s boundStep) bool {
 	switch {
 	case s.Inbound:
-		return c.Inbound && !c.Essential && s.target == &c.targets[0]
+		return c.Inbound && !c.Essential && s.target == 0
 	case s.Counter == OfWeb && c.Web:
 		return true
 	case c.Entrance == "":
@@ -113,69 +113,33 @@ func (c *Call) meets(s boundStep) bool {
 
 // reserve lets a step wait, and records its answer for the next run of the checks.
 func (c *Call) reserve(s boundStep) Verdict {
-	kept := len(c.kept)
+	t, kept := &c.targets[s.target], len(c.kept)
 	reserver, _ := s.Checker.(Reserver)
-	answer := reserver.Reserve(c, s.target, s.Step)
+	answer := reserver.Reserve(c, t, s.Step)
 	if answer.Verdict != Pass {
 		c.release(kept)
 	}
-	c.reserved = append(c.reserved, Finding{answer, s.Step, s.target.Resource})
+	c.reserved = append(c.reserved, Finding{answer, s.Step, t.Resource})
 	c.Now = c.Path.Now()
 	return answer.Verdict
 }
 
-func (c *Call) reservation(s boundStep) (Answer, bool) {
+func (c *Call) checkUnlessReserved(t *Target, s *Step) Answer {
 	for i := range c.reserved {
-		if r := &c.reserved[i]; r.Step == s.Step && r.Resource.Hash == s.target.Resource.Hash {
-			return r.Answer, true
+		if r := &c.reserved[i]; r.Step == s && r.Resource.Hash == t.Resource.Hash {
+			return r.Answer
 		}
 	}
-	return Answer{}, false
-}
-
-// canCount reports whether every hold has room for the call in its own cell.
-func (c *Call) canCount() bool {
-	for i := range c.own {
-		t := &c.targets[i]
-		for j := range t.held {
-			if !t.holds[j].CanPass(c.N) {
-				return false
-			}
-		}
-	}
-	return !c.Inbound || c.inbound.CanPass(c.N)
+	return s.Checker.Check(c, t, s)
 }
 
 // commit counts the call, confirms its claims and unlocks.
 func (c *Call) commit() {
-	timed := false
-	for i := range c.own {
-		t := &c.targets[i]
-		for j := range t.held {
-			t.holds[j].Pass(c.N)
-		}
-		if i > 0 {
-			t.holds[0].Join(c.N)
-		}
-		timed = timed || t.plan.Timed || c.Inbound && t.plan.TimedInbound
+	c.meters.Pass(c.N)
+	c.startTiming()
+	if len(c.claims) > 0 {
+		c.settle(0, true)
 	}
-	if c.Inbound {
-		c.inbound.Pass(c.N)
-	}
-	c.startTiming(timed)
-	c.settle(0, true)
 	c.unlock()
 	c.admitted = true
-}
-
-func (c *Call) countRefusal(cause uint8) {
-	for i := range c.own {
-		t := &c.targets[i]
-		for j := range t.held {
-			t.holds[j].Refuse(cause, c.N, i > 0 && j == 0)
-		}
-	}
-	if c.Inbound {
-		c.inbound.Refuse(cause, c.N, false)
-	}
 }

@@ -13,11 +13,13 @@ import (
 type Args interface {
 	// Restart is called before each run of the checks but the first.
 	Restart()
+	// Ended is called last of all. The call may then be reused.
+	Ended()
 }
 
-// A Call is the state of one call, from its arrival to its end. It is meant to be
-// reused: set its inputs, and call [Call.Begin], [Call.Admit] and, if that
-// succeeds, [Call.End]. It must not be copied, and is not safe for concurrent use.
+// A Call is the state of one call, from its arrival to its end. It is meant to be reused.
+// Call [Call.Begin], set the inputs, and go on with [Call.Prepare], [Call.Admit] and, if that
+// succeeds, [Ticket.End]. It must not be copied, and is not safe for concurrent use.
 type Call struct {
 	Inputs
 	Args Args
@@ -25,22 +27,26 @@ type Call struct {
 	Path *Path
 	Now  int64 // when it arrived, or its last wait ended
 
+	Timeout time.Duration // the shortest of its plans
+
 	// The results of Admit.
 	Verdict  Verdict
 	Tightest Finding   // the refusal, or on a pass the limit with the least left
 	Shadowed []Finding // the shadow steps that would have refused
-	Timeout  time.Duration
 
 	rules   *rules
-	targets []Target    // the call's own resources, and then those that its steps only read
-	own     int         // how many are its own
-	order   []*Target   // in the order of locking
-	steps   []boundStep // of all targets, in the order of checking
+	targets []Target      // the call's own resources, and then those that its steps only read
+	own     int           // how many are its own
+	steps   []boundStep   // of all targets, in the order of checking
+	timed   bool          // some rule needs its response time
+	stream  time.Duration // see Needs
 
-	inbound       meter.Hold
-	seat          meter.Seat
-	locks         lockset.Set
-	locked, exact bool // whether the meters are held, and must be held exactly
+	ticket  *Ticket
+	crowded bool // it has had to wait for its lane
+	meters  meter.Set
+	locks   lockset.Set
+	locked  bool
+	exact   bool // the meters must be gathered
 
 	claims   []pendingClaim
 	kept     []keptClaim
@@ -48,6 +54,10 @@ type Call struct {
 
 	admitted bool
 	ending
+
+	// Space that is reused from call to call.
+	byHash                []*Target
+	callerSteps, allSteps []boundStep
 }
 
 // Inputs are what the caller says about a call.
@@ -65,12 +75,7 @@ type Inputs struct {
 type Finding struct {
 	Answer
 	Step     *Step
-	Resource *Resource
-}
-
-type boundStep struct {
-	*Step
-	target *Target
+	Resource *Resource // not set on a pass
 }
 
 type pendingClaim struct {
@@ -83,10 +88,12 @@ type keptClaim struct {
 	Claim
 }
 
-// Begin starts a call to a resource.
-func (c *Call) Begin(path *Path, resource string) {
-	c.Path, c.rules = path, path.rules.Load()
-	c.targets, c.reserved, c.Shadowed = c.targets[:0], c.reserved[:0], c.Shadowed[:0]
+// Begin starts a call to a resource. Path and Args must be set, and stay as they are.
+func (c *Call) Begin(resource string) {
+	if c.ticket == nil || c.crowded {
+		c.ticket, c.crowded = &Ticket{lane: c.Path.lanes.Any(), call: c}, false
+	}
+	c.targets, c.reserved = c.targets[:0], c.reserved[:0]
 	c.exact, c.admitted = false, false
 	c.addTarget(resource)
 }
@@ -101,14 +108,14 @@ func (c *Call) Also(resource string) {
 	c.addTarget(resource)
 }
 
-// Resource returns the call's first resource. It is known once Admit or Reject has run.
+// Resource returns the call's first resource. It is known once the call is prepared.
 func (c *Call) Resource() *Resource { return c.targets[0].Resource }
 
 // Admitted reports whether the call was let in.
 func (c *Call) Admitted() bool { return c.admitted }
 
 // InboundMeter returns the hold on the meter of all inbound calls.
-func (c *Call) InboundMeter() *meter.Hold { return &c.inbound }
+func (c *Call) InboundMeter() *meter.Hold { return c.meters.At(0) }
 
 // Lock is for a check that needs state outside the meters. It takes m until the call
 // is decided. If it reports false, the check must answer Contended.

@@ -18,7 +18,7 @@ type node interface {
 	comparable
 	weigh(p *Path, now int64) table.Weight
 	// retire readies the node to be dropped, or reports that it is in use.
-	retire() bool
+	retire(p *Path) bool
 }
 
 // A directory finds nodes by hash without a lock, and bounds their number.
@@ -34,7 +34,7 @@ func (d *directory[N]) init(p *Path, room int) {
 		Room: room, Spare: min(room, spareNames), Evictions: &p.Evictions,
 		Weigh: func(_ uint64, n *N, now int64) table.Weight { return (*n).weigh(p, now) },
 		Release: func(key uint64, n *N) bool {
-			retired := (*n).retire()
+			retired := (*n).retire(p)
 			if retired {
 				d.index.Delete(key)
 			}
@@ -62,17 +62,13 @@ func (d *directory[N]) all() iter.Seq[N] { return d.order.All() }
 
 // weighMeter says how much a meter matters. It is live while a rate limit reads passes
 // that are still in its window. Otherwise it is a statistic, and the busier the better.
-func weighMeter(h *meter.Hold) table.Weight {
-	exact, ok := h.Exact()
-	if !ok { // cores are competing for it
-		return table.Pinned
-	}
+func weighMeter(exact meter.Exact) table.Weight {
 	switch usage := exact.Usage(); {
 	case usage.InFlight > 0:
 		return table.Pinned
 	case usage.Passed > 0 && usage.Limit < meter.Unlimited:
 		weight := table.Spent(float64(usage.Passed), float64(usage.Limit))
-		if usage.Calls > 1 && weight < table.Pinned {
+		if usage.Calls > 1 {
 			weight++ // not a name that came only once
 		}
 		return weight

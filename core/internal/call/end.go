@@ -31,9 +31,9 @@ type ending struct {
 	endedAt   int64 // 0 until the clock is read
 }
 
-func (c *Call) startTiming(always bool) {
+func (c *Call) startTiming() {
 	c.ending = ending{}
-	if always || c.targets[0].holds[0].Passed() <= timedBeforeSampling || !c.Path.RealTime() {
+	if c.timed || c.targets[0].Meter(OfResource).Passed() <= timedBeforeSampling || !c.Path.RealTime() {
 		c.standsFor = 1
 	} else if uint64(c.Now)*oddMultiplier>>(64-sampleBits) == 0 {
 		c.standsFor = 1 << sampleBits
@@ -69,8 +69,45 @@ func (c *Call) ResponseTime() time.Duration {
 	return time.Duration(max(0, c.EndedAt()-c.Now))
 }
 
-// End counts the end of an admitted call, and tells the steps.
-func (c *Call) End(outcome Outcome) {
+// A Ticket lets many goroutines refer to a call that ends only once. It is reused along with
+// the call, so it stands for one call only together with a serial number.
+type Ticket struct {
+	lane   *meter.Lane // guards serial
+	serial uint64
+	call   *Call
+}
+
+// Ticket returns the call's ticket and serial number. They are known from Begin on.
+func (c *Call) Ticket() (*Ticket, uint64) { return c.ticket, c.ticket.serial }
+
+// Visit runs f on an admitted call, unless that has ended. It holds a lock meanwhile.
+func (t *Ticket) Visit(serial uint64, f func(*Call)) {
+	if t == nil {
+		return
+	}
+	t.lane.Lock()
+	defer t.lane.Unlock()
+	if t.serial == serial {
+		f(t.call)
+	}
+}
+
+// End counts the end of an admitted call and tells the steps, unless it has ended before.
+func (t *Ticket) End(serial uint64, outcome Outcome) {
+	if t == nil {
+		return
+	}
+	t.lane.Lock()
+	if t.serial != serial {
+		t.lane.Unlock()
+		return
+	}
+	t.serial++
+	t.call.end(outcome)
+}
+
+// end is called with the lane locked.
+func (c *Call) end(outcome Outcome) {
 	c.Outcome, c.exact = outcome, false
 	exit := meter.Exit{N: c.N, StandsFor: c.standsFor}
 	if outcome == Failure {
@@ -79,40 +116,36 @@ func (c *Call) End(outcome Outcome) {
 	if exit.StandsFor > 0 {
 		c.EndedAt() // so that the exit is counted in the right bucket
 		exit.Elapsed = int64(c.ResponseTime())
+		c.exact = c.Inbound && c.stream > 0 && exit.Elapsed > int64(c.stream)
+	}
+	if obstacle := c.meters.Lock(c.ticket.lane, c.endedAt, c.exact); obstacle != nil || c.defaultWasSplit() {
+		c.relock(obstacle, c.endedAt)
+	}
+	c.meters.Exit(exit)
+	if c.exact { // it is a stream
+		exact, _ := c.InboundMeter().Exact()
+		exact.Disregard(exit)
+	}
+	c.unlock()
+
+	if c.Inbound && exit.StandsFor > 0 {
+		bucket, _ := slices.BinarySearch(ResponseTimeBounds[:], time.Duration(exit.Elapsed))
+		c.Path.responseTimes[bucket].Add(exit.StandsFor)
 	}
 	rules := c.Path.rules.Load()
 	for i := range c.own {
 		t := &c.targets[i]
-		c.lockTarget(t, c.endedAt) // it cannot fail: a meter with a call in flight stays
-		for j := range t.held {
-			t.holds[j].Exit(&exit)
-		}
-		t.unlock()
 		if rules != c.rules {
 			t.plan = t.Resource.planUnder(rules, t.name)
 		}
-		for _, finisher := range t.plan.finishers {
-			finisher.Finish(c, t)
+		if t.plan.finishes {
+			for _, finisher := range t.plan.finishers {
+				finisher.Finish(c, t)
+			}
 		}
 	}
-	if c.Inbound {
-		c.endInbound(&exit)
+	if len(c.kept) > 0 {
+		c.release(0)
 	}
-	c.release(0)
-}
-
-func (c *Call) endInbound(exit *meter.Exit) {
-	stream := c.targets[0].plan.Stream
-	c.exact = stream > 0 && exit.Elapsed > int64(stream)
-	c.hold(&c.inbound, &c.Path.inbound, c.endedAt)
-	c.inbound.Exit(exit)
-	if c.exact {
-		exact, _ := c.inbound.Exact()
-		exact.Disregard(exit)
-	}
-	c.inbound.Unlock()
-	if exit.StandsFor > 0 {
-		bucket, _ := slices.BinarySearch(ResponseTimeBounds[:], time.Duration(exit.Elapsed))
-		c.Path.responseTimes[bucket].Add(exit.StandsFor)
-	}
+	c.Args.Ended()
 }

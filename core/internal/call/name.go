@@ -30,6 +30,17 @@ func clipLong(name string) string {
 	return fmt.Sprintf("%s…%x", strings.ToValidUTF8(name[:prefix], ""), digest[:12])
 }
 
+// bookmark returns a name's place in a small array of shortcuts. It follows from a few of the
+// name's bytes, and so saves the hash and the table lookup: about a tenth of a call. A
+// name that finds another's node there is looked up as usual.
+func bookmark(name string) uint8 {
+	if name == "" {
+		return 0
+	}
+	n := len(name)
+	return byte(n)*29 + name[n-1]*7 + name[n/2]*3 + name[n*3/4]
+}
+
 // Combine returns a hash of two hashes, in that order.
 func Combine(a, b uint64) uint64 { return a*oddMultiplier + b }
 

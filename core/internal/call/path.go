@@ -36,7 +36,9 @@ type Path struct {
 	Evictions tally.Counter // of live state, in any table of the engine
 
 	rules     atomic.Pointer[rules]
+	lanes     *meter.Lanes
 	resources directory[*Resource]
+	bookmarks [256]atomic.Pointer[Resource]
 	branches  directory[*branch]
 
 	// The real clock is a wall reading at the start plus monotonic time since.
@@ -54,6 +56,7 @@ type Path struct {
 func NewPath(clock Clock, room int) *Path {
 	p := &Path{Seed: maphash.MakeSeed(), clock: clock, started: time.Now()}
 	p.startedNanos = p.started.UnixNano()
+	p.lanes = meter.NewLanes(p.RealTime()) // a replay must give the same verdicts each time
 	p.inbound.InitTimed()
 	p.resources.init(p, room)
 	p.branches.init(p, room)
@@ -115,18 +118,12 @@ type Totals struct {
 	Refusals meter.Refusals
 }
 
-func totalsOf(exact meter.Exact) (t Totals) {
-	t.Counts, t.Refusals = exact.Totals()
-	return t
-}
+func (t *Totals) read(exact meter.Exact) { t.Counts, t.Refusals = exact.Totals() }
 
 // Inbound returns the totals of all inbound calls together.
-func (p *Path) Inbound() Totals {
-	var h meter.Hold
-	h.LockExact(&p.inbound, 0)
-	defer h.Unlock()
-	exact, _ := h.Exact()
-	return totalsOf(exact)
+func (p *Path) Inbound() (totals Totals) {
+	p.inbound.Inspect(0, totals.read)
+	return totals
 }
 
 // ResponseTimeBounds are the upper bounds of the buckets of [Path.ResponseTimes].

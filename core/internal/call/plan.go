@@ -1,6 +1,7 @@
 package call
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -32,80 +33,105 @@ func Shortest(a, b time.Duration) time.Duration {
 // A Plan is the steps of a resource under one version of the rules. It has no state
 // of its own, so resources with the same rules can share it.
 type Plan struct {
-	version   uint64
-	steps     []Step
-	finishers []Finisher
-	Needs
-	readsWeb bool
+	// What every call reads comes first, and so does the only step of most plans: with
+	// thousands of resources, a call's time goes into fetching cache lines.
+	version                      uint64
+	anonymous                    []boundStep // the steps for a call without an origin
+	needs                        *Needs      // nil if there are none
+	byCaller, readsWeb, finishes bool
+	oneBound                     [1]boundStep
+	oneStep                      [1]Step
 
-	// byCaller is set if some steps are for one caller. It has the positions of those,
-	// and general has the positions of all others.
-	byCaller map[string][]int32
-	general  []int32
-	named    map[string]bool // the callers that OtherCallers leaves out
+	steps     []Step
+	others    []boundStep // for an origin that no step names
+	callers   map[string]*caller
+	finishers []Finisher
+}
+
+// A boundStep is a step on one of a call's targets.
+type boundStep struct {
+	*Step
+	target, position int32 // in Call.targets, and in Plan.steps
+}
+
+// A caller is an origin that some step names.
+type caller struct {
+	own   []boundStep
+	named bool // by an enforced step, so that the steps for other callers leave it out
 }
 
 // NewPlan returns a plan of steps, which are in the order of checking.
 func NewPlan(version uint64, steps []Step, needs Needs) *Plan {
-	p := &Plan{version: version, steps: slices.Clone(steps), Needs: needs}
-	slices.Sort(p.Related)
-	p.Related = slices.Compact(p.Related)
-	for i := range steps {
-		s := &steps[i]
-		if finisher, ok := s.Checker.(Finisher); ok {
-			p.finishers = append(p.finishers, finisher)
-		}
-		p.readsWeb = p.readsWeb || s.Counter == OfWeb
+	p := &Plan{version: version}
+	if needs.Timed || needs.TimedInbound || needs.Stream+needs.Timeout > 0 || needs.Related != nil {
+		p.needs = new(needs)
+		slices.Sort(needs.Related)
+		p.needs.Related = slices.Compact(needs.Related)
 	}
-	if slices.ContainsFunc(steps, func(s Step) bool { return s.Callers != Anyone }) {
-		p.indexCallers()
+	p.steps, p.others = append(p.oneStep[:0], steps...), p.oneBound[:0]
+	p.byCaller = slices.ContainsFunc(steps, func(s Step) bool { return s.Callers != Anyone })
+	if p.byCaller {
+		p.callers = make(map[string]*caller)
+	}
+	for i := range p.steps {
+		s := boundStep{Step: &p.steps[i], position: int32(i)}
+		if finisher, ok := s.Checker.(Finisher); ok {
+			p.finishers, p.finishes = append(p.finishers, finisher), true
+		}
+		s.selective = s.Inbound || s.Entrance != ""
+		p.readsWeb = p.readsWeb || s.Counter == OfWeb
+		if s.Callers != NamedCaller {
+			p.others = append(p.others, s)
+		}
+		if p.byCaller && s.Caller != "" {
+			p.noteCaller(s)
+		}
+	}
+	if p.anonymous = p.others; p.byCaller {
+		p.anonymous = slices.DeleteFunc(slices.Clone(p.others), func(s boundStep) bool { return s.Callers == OtherCallers })
 	}
 	return p
 }
 
-func (p *Plan) indexCallers() {
-	p.byCaller, p.named = make(map[string][]int32), make(map[string]bool)
-	for i := range p.steps {
-		s := &p.steps[i]
-		if s.Callers == NamedCaller {
-			p.byCaller[s.Caller] = append(p.byCaller[s.Caller], int32(i))
-		} else {
-			p.general = append(p.general, int32(i))
-		}
-		// A shadow rule must change no verdict, so it does not lift its caller out of "other".
-		if s.Caller != "" && !s.Shadow {
-			p.named[s.Caller] = true
-		}
+func (p *Plan) noteCaller(s boundStep) {
+	c := cmp.Or(p.callers[s.Caller], new(caller))
+	p.callers[s.Caller] = c
+	c.named = c.named || !s.Shadow // a shadow rule must change no verdict
+	if s.Callers == NamedCaller {
+		c.own = append(c.own, s)
 	}
 }
 
-// appendSteps appends the steps for a call's origin, in the order of checking.
-func (p *Plan) appendSteps(steps []boundStep, t *Target, origin string) []boundStep {
-	if p.byCaller == nil {
-		for i := range p.steps {
-			steps = append(steps, boundStep{&p.steps[i], t})
-		}
-		return steps
+// stepsFor returns the steps for an origin, in the order of checking. It may build them in scratch.
+func (p *Plan) stepsFor(origin string, scratch *[]boundStep) []boundStep {
+	if origin == "" || !p.byCaller {
+		return p.anonymous
 	}
-	general, own := p.general, p.byCaller[origin]
-	isOther := origin != "" && !p.named[origin]
-	for len(general)+len(own) > 0 {
-		next := &general
-		if len(general) == 0 || len(own) > 0 && own[0] < general[0] {
-			next = &own
-		}
-		if s := &p.steps[(*next)[0]]; s.Callers != OtherCallers || isOther {
-			steps = append(steps, boundStep{s, t})
-		}
-		*next = (*next)[1:]
+	return p.stepsForCaller(p.callers[origin], scratch)
+}
+
+func (p *Plan) stepsForCaller(c *caller, scratch *[]boundStep) []boundStep {
+	if c == nil {
+		return p.others
 	}
-	return steps
+	steps, own, general := (*scratch)[:0], c.own, p.others
+	if c.named {
+		general = p.anonymous
+	}
+	for _, s := range general {
+		for ; len(own) > 0 && own[0].position < s.position; own = own[1:] {
+			steps = append(steps, own[0])
+		}
+		steps = append(steps, s)
+	}
+	*scratch = append(steps, own...)
+	return *scratch
 }
 
 // names reports whether a step spells out the name of a resource's origin or entrance.
 func (p *Plan) names(counter Counter, name string) bool {
 	if counter == OfOrigin {
-		return p.byCaller[name] != nil
+		return p.callers[name] != nil
 	}
 	return name == WebEntrance && p.readsWeb || slices.ContainsFunc(p.steps, func(s Step) bool { return s.Entrance == name })
 }

@@ -13,18 +13,26 @@ import (
 type Resource struct {
 	plan atomic.Pointer[Plan] // may be stale or nil
 	// unnamed counts the calls through the default entrance. It is nil as long as there
-	// are no others, since meter then serves. It is set under an exact hold of meter.
-	unnamed *meter.Meter
+	// are no others, since meter then serves. It is set while meter is gathered and locked.
+	unnamed atomic.Pointer[meter.Meter]
 	meter   meter.Meter
 
-	Name     string // clipped, unless a rule spells it out
-	Hash     uint64 // of the whole name
-	salt     uint64 // tells its branches from those of an earlier resource of that name
-	branches atomic.Int32
+	Name      string // clipped, unless a rule spells it out
+	Hash      uint64 // of the whole name
+	salt      uint64 // tells its branches from those of an earlier resource of that name
+	branches  atomic.Int32
+	bookmarks [4]atomic.Pointer[branch]
 }
 
 // resource returns the resource of that name, which may be new.
 func (p *Path) resource(name string, now int64) *Resource {
+	if res := p.bookmarks[bookmark(name)].Load(); res != nil && res.Name == name {
+		return res
+	}
+	return p.lookUp(name, now)
+}
+
+func (p *Path) lookUp(name string, now int64) *Resource {
 	hash := p.Hash(name)
 	if res, ok := p.resources.index.Load(hash); ok {
 		return res
@@ -33,12 +41,17 @@ func (p *Path) resource(name string, now int64) *Resource {
 }
 
 func (p *Path) addResource(name string, hash uint64, now int64) *Resource {
-	if !p.rules.Load().Names(name) {
-		name = Clip(name)
-	}
 	return p.resources.add(hash, now, func() *Resource {
 		res := &Resource{Name: strings.Clone(name), Hash: hash, salt: rand.Uint64()}
 		res.meter.Init()
+		switch mark := &p.bookmarks[bookmark(name)]; {
+		case p.rules.Load().Names(name):
+			mark.Store(res)
+		case len(name) <= longestName:
+			mark.CompareAndSwap(nil, res)
+		default:
+			res.Name = Clip(name)
+		}
 		return res
 	})
 }
@@ -58,34 +71,35 @@ func (res *Resource) replan(rules *rules, name string) *Plan {
 	return plan
 }
 
-func (res *Resource) totals(defaultEntrance bool) Totals {
-	var own meter.Hold
-	own.LockExact(&res.meter, 0)
-	defer own.Unlock()
-	h := own
-	if defaultEntrance && res.unnamed != nil {
-		h.Borrow(res.unnamed, 0)
-	}
-	exact, _ := h.Exact()
-	return totalsOf(exact)
+// splitDefault gives the default entrance a meter of its own, before the first call
+// through a named one: all calls so far came through the default.
+func (res *Resource) splitDefault() {
+	res.meter.Inspect(0, func(exact meter.Exact) { res.unnamed.CompareAndSwap(nil, exact.Clone()) })
 }
 
-func (res *Resource) weigh(p *Path, now int64) table.Weight {
-	if res.branches.Load() > 0 || p.rules.Load().Names(res.Name) {
+func (res *Resource) totals(defaultEntrance bool) (totals Totals) {
+	if unnamed := res.unnamed.Load(); defaultEntrance && unnamed != nil {
+		unnamed.InspectUnder(&res.meter, 0, totals.read)
+	} else {
+		res.meter.Inspect(0, totals.read)
+	}
+	return totals
+}
+
+func (res *Resource) weigh(p *Path, now int64) (weight table.Weight) {
+	if res.branches.Load() > 0 || res.meter.Busy(now) || p.rules.Load().Names(res.Name) {
 		return table.Pinned
 	}
-	var h meter.Hold
-	h.Lock(&res.meter, now, new(meter.Seat))
-	defer h.Unlock()
-	return weighMeter(&h)
+	res.meter.Inspect(now, func(exact meter.Exact) { weight = weighMeter(exact) })
+	return weight
 }
 
-func (res *Resource) retire() bool {
-	var h meter.Hold
-	h.LockExact(&res.meter, 0)
-	defer h.Unlock()
-	exact, _ := h.Exact()
-	return res.branches.Load() == 0 && exact.Retire()
+func (res *Resource) retire(p *Path) (retired bool) {
+	res.meter.Inspect(0, func(exact meter.Exact) { retired = res.branches.Load() == 0 && exact.Retire() })
+	if retired {
+		p.bookmarks[bookmark(res.Name)].CompareAndSwap(res, nil)
+	}
+	return retired
 }
 
 // A branch counts a resource's calls from one origin, or through one entrance. Its
@@ -99,6 +113,10 @@ type branch struct {
 
 // branch returns a resource's branch of that name, which may be new.
 func (p *Path) branch(res *Resource, counter Counter, name string, now int64) *branch {
+	mark := res.bookmarkOf(counter, name)
+	if b := mark.Load(); b != nil && b.name == name && b.counter == counter {
+		return b
+	}
 	key := Combine(res.salt+uint64(counter), p.Hash(name))
 	if b, ok := p.branches.index.Load(key); ok {
 		return b
@@ -107,50 +125,33 @@ func (p *Path) branch(res *Resource, counter Counter, name string, now int64) *b
 		b := &branch{resource: res, name: strings.Clone(name), counter: counter}
 		b.meter.Init()
 		res.branches.Add(1)
+		mark.CompareAndSwap(nil, b)
 		return b
 	})
 }
 
-// inspect calls look with a hold on the branch's meter.
-func (b *branch) inspect(now int64, exact bool, look func(*meter.Hold)) {
-	var (
-		parent, own meter.Hold
-		seat        meter.Seat
-	)
-	if exact {
-		parent.LockExact(&b.resource.meter, now)
-	} else {
-		parent.Lock(&b.resource.meter, now, &seat)
-	}
-	defer parent.Unlock()
-	own.LockUnder(&parent, &b.meter, now, &seat)
-	defer own.Unlock()
-	look(&own)
+func (res *Resource) bookmarkOf(counter Counter, name string) *atomic.Pointer[branch] {
+	return &res.bookmarks[(bookmark(name)+uint8(counter))%uint8(len(res.bookmarks))]
 }
 
 func (b *branch) totals() (totals Totals) {
-	b.inspect(0, true, func(h *meter.Hold) {
-		exact, _ := h.Exact()
-		totals = totalsOf(exact)
-	})
+	b.meter.InspectUnder(&b.resource.meter, 0, totals.read)
 	return totals
 }
 
 func (b *branch) weigh(p *Path, now int64) (weight table.Weight) {
 	rules, res := p.rules.Load(), b.resource
-	if rules.Names(res.Name) && res.planUnder(rules, res.Name).names(b.counter, b.name) {
+	if b.meter.Busy(now) || rules.Names(res.Name) && res.planUnder(rules, res.Name).names(b.counter, b.name) {
 		return table.Pinned
 	}
-	b.inspect(now, false, func(h *meter.Hold) { weight = weighMeter(h) })
+	b.meter.InspectUnder(&res.meter, now, func(exact meter.Exact) { weight = weighMeter(exact) })
 	return weight
 }
 
-func (b *branch) retire() (retired bool) {
-	b.inspect(0, false, func(h *meter.Hold) {
-		exact, ok := h.Exact()
-		retired = ok && exact.Retire()
-	})
+func (b *branch) retire(*Path) (retired bool) {
+	b.meter.InspectUnder(&b.resource.meter, 0, func(exact meter.Exact) { retired = exact.Retire() })
 	if retired {
+		b.resource.bookmarkOf(b.counter, b.name).CompareAndSwap(b, nil)
 		b.resource.branches.Add(-1)
 	}
 	return retired

@@ -103,14 +103,15 @@ type Step struct {
 	Limit   int64
 	Counter Counter
 
-	Cause   uint8 // its kind's place in the order of checking
-	Shadow  bool  // its refusals are reported, and the call goes on
-	matched uint32
+	Shadow    bool // its refusals are reported, and the call goes on
+	Inbound   bool // it applies only to inbound calls that are not essential, and once to each
+	selective bool // it has Inbound or Entrance
+	matched   uint32
 
-	Inbound  bool // it applies only to inbound calls that are not essential, and once to each
+	Cause    uint8 // its kind's place in the order of checking
 	Callers  Callers
-	Entrance string // if not empty, it applies only to calls through that entrance
 	Caller   string
+	Entrance string // if not empty, it applies only to calls through that entrance
 
 	Rule Rule
 }

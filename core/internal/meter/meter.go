@@ -1,12 +1,12 @@
 // Package meter counts a stream of calls exactly, without making cores share a
 // cache line while the stream is far from any limit.
 //
-// A meter is usually gathered: it counts in its home cell, under one lock, and
-// every reading is exact. When callers collide on that lock and there is room
-// to spare, it spreads: each core gets a cell of its own with a share of the
-// room, and knows the total only between a floor and a ceiling. A question that
-// those bounds cannot settle gets no sure answer; the caller then asks again
-// under [Hold.LockExact], which gathers the meter.
+// A meter is usually gathered: it counts in its home cell, under its own lock, and
+// every reading is exact. When it is busy and there is room to spare, it spreads: each
+// [Lane] gets a cell of its own with a share of the room, and knows the total only between
+// a floor and a ceiling. The lane's lock guards its cells in all spread meters, so a call
+// that meets only busy meters takes one lock, which no other core wants. A question that the
+// bounds cannot settle gets no sure answer; the caller then gathers the meter and asks again.
 //
 // A meter's window is the current half second and the one before it. Times are
 // nanoseconds since the Unix epoch.
@@ -46,29 +46,28 @@ type Refusals struct {
 
 // A Meter counts calls. Make one with [Meter.Init], and do not copy it.
 type Meter struct {
-	spread atomic.Pointer[[]sharedCell] // nil while gathered
-	home   cell
+	spread atomic.Pointer[spread] // nil while gathered
+	mu     sync.Mutex
 
-	// These change only while the meter is gathered and home is locked, so any
-	// hold may read them.
-	end     int64    // of the current bucket
-	marks   [4]int64 // Counts.Passed at the start of the current bucket and the three before
-	retired bool
-
+	// The rest changes only while the meter is gathered and locked, so any hold may read it.
+	holds      int32 // in this bucket, since the last try to spread
+	retired    bool
 	needsExact bool  // someone has needed an exact reading in this bucket
-	lastLimit  int64 // the tightest rate limit of the bucket before
-	timing     *timing
-	cells      *[]sharedCell // kept from the last spread
+	spreadAt   int64 // the time of a hold that found it ready to spread; else 0
+
+	home      cell
+	end       int64    // of the current bucket
+	marks     [4]int64 // Counts.Passed at the start of the current bucket and the three before
+	lastLimit int64    // the tightest rate limit of the bucket before
+	timing    *timing
 }
 
-// A cell is a lock and the counts that it guards. The home cell has the meter's
-// totals, and any other has what was counted in it since the meter spread.
+// A cell is counts. The home cell has the meter's totals, and any other has what was
+// counted in it since the meter spread.
 type cell struct {
-	mu        sync.Mutex
-	until     int64  // when the meter must be settled again
-	share     *share // nil at home
-	base      int64  // added to Counts.Passed, it gives the passes in the window
-	crowdedAt int64  // when a caller last had to wait for home; else 0
+	until int64  // when it stops taking counts; not used at home
+	share *share // nil at home
+	base  int64  // added to Counts.Passed, it gives the passes in the window
 	// The tightest limits that the cell was compared with in this bucket.
 	rateLimit, flightLimit int64
 
@@ -78,31 +77,22 @@ type cell struct {
 }
 
 // Init prepares an empty meter.
-func (m *Meter) Init() {
-	m.home.until = closed
-	m.home.startBucket()
-}
+func (m *Meter) Init() { m.home.startBucket() }
 
 func (c *cell) startBucket() { c.rateLimit, c.flightLimit, c.fastest = Unlimited, Unlimited, Unlimited }
 
-// settleLocked gathers the meter, and moves it on to the bucket of now.
-func (m *Meter) settleLocked(now int64) {
-	if m.spread.Load() != nil {
-		m.gatherLocked()
-	}
-	if now >= m.end {
-		end := now - now%BucketSpan + BucketSpan
-		m.lastLimit, m.needsExact = m.home.rateLimit, false
-		for range min((end-m.end)/BucketSpan, int64(len(m.marks))) {
-			m.marks = [...]int64{m.home.Passed, m.marks[0], m.marks[1], m.marks[2]}
-			if m.timing != nil {
-				m.timing.advance(&m.home)
-			}
-			m.home.startBucket()
+// advanceLocked moves a gathered meter on to the bucket of now, which is a later one.
+func (m *Meter) advanceLocked(now int64) {
+	end := now - now%BucketSpan + BucketSpan
+	m.lastLimit, m.needsExact, m.holds = m.home.rateLimit, false, 0
+	for range min((end-m.end)/BucketSpan, int64(len(m.marks))) {
+		m.marks = [...]int64{m.home.Passed, m.marks[0], m.marks[1], m.marks[2]}
+		if m.timing != nil {
+			m.timing.advance(&m.home)
 		}
-		m.end = end
+		m.home.startBucket()
 	}
-	m.home.until, m.home.base = m.end, -m.marks[1]
+	m.end, m.home.base = end, -m.marks[1]
 }
 
 // absorb adds what another cell has counted.

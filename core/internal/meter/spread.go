@@ -4,98 +4,122 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"runtime"
+	"sync"
 	"time"
 )
 
 const (
-	maxCells = 64
+	maxLanes = 64
 	minShare = 4 // smaller shares would run out before they paid for the spread
-	// A meter that has seen fewer calls is not worth the memory.
-	minCallsToSpread = 128
+
+	// A meter spreads after so many holds in one bucket, and sooner if callers collide on it.
+	holdsToSpread          = 2048
+	holdsToSpreadIfCrowded = 256
+
 	// How old a spread meter's response times may get while someone reads them.
 	timingStaleness = int64(time.Millisecond)
 )
 
-// A share is one cell's part of the room under a spread meter's tightest limits.
+// A Lane is a lock that guards one cell of every spread meter. Each call goes
+// through one lane, and callers on one core should keep to the same.
+type Lane struct {
+	sync.Mutex
+	index int
+	lanes *Lanes
+	_     [104]byte // keeps neighbours off each other's cache lines
+}
+
+// Lanes are the lanes of all the meters that a call may hold together.
+type Lanes struct {
+	all         []Lane
+	staleTiming bool
+}
+
+// NewLanes returns at least two lanes for each core, up to 64. With staleTiming, a
+// meter may spread even though its response times are read.
+func NewLanes(staleTiming bool) *Lanes {
+	l := &Lanes{make([]Lane, min(maxLanes, 2<<bits.Len(uint(runtime.GOMAXPROCS(0)-1)))), staleTiming}
+	for i := range l.all {
+		l.all[i].index, l.all[i].lanes = i, l
+	}
+	return l
+}
+
+// Any returns a lane at random.
+func (l *Lanes) Any() *Lane { return &l.all[rand.IntN(len(l.all))] }
+
+// A spread is a meter's cells, one for each lane, from its spreading until it is gathered.
+type spread struct {
+	cells []paddedCell
+	until int64
+	share
+	lanes     *Lanes
+	gathering sync.Once
+}
+
+// A share is each cell's part of the room under the meter's tightest limits.
 type share struct {
 	passes, inFlight int64 // how much the cell may add
 	othersPasses     int64 // the most that all other cells may add
-	othersInFlight   int64 // the most calls in flight that are not counted in this cell
+	othersInFlight   int64 // the most calls in flight that are not counted in the cell
 }
 
-type sharedCell struct {
+type paddedCell struct {
 	cell
-	own share
-	_   [64]byte // keeps neighbours off each other's cache lines
+	_ [64]byte
 }
 
-// A Seat picks the cell that a caller uses in every spread meter. Callers on one
-// core should reuse one seat.
-type Seat uint32
-
-// lock locks the seat's cell, and changes seats if another caller is in it.
-func (s *Seat) lock(cells []sharedCell) *cell {
-	mask := Seat(len(cells) - 1)
-	c := &cells[*s&mask].cell
-	if !c.mu.TryLock() {
-		*s = Seat(rand.Uint32())
-		c = &cells[*s&mask].cell
-		c.mu.Lock()
-	}
-	return c
-}
-
-// maybeSpreadLocked spreads a crowded meter if its limits leave plenty of room,
+// maybeSpreadLocked spreads a busy meter if its limits leave plenty of room,
 // or no room at all: either way cells can give verdicts on their own.
-func (m *Meter) maybeSpreadLocked() {
-	home := &m.home
-	now := home.crowdedAt
-	home.crowdedAt = 0
-	if m.needsExact || m.retired || home.calls() < minCallsToSpread {
+func (m *Meter) maybeSpreadLocked(lanes *Lanes) {
+	home, now, until := &m.home, m.spreadAt, m.end
+	m.spreadAt, m.holds = 0, 0
+	timed := m.timing != nil && m.timing.read
+	if m.needsExact || m.retired || timed && !lanes.staleTiming {
 		return
 	}
-	n := int64(min(maxCells, 2<<bits.Len(uint(runtime.GOMAXPROCS(0)-1))))
-	if m.cells != nil {
-		n = int64(len(*m.cells))
+	if timed {
+		until = min(until, now+timingStaleness)
 	}
-	passed := home.base + home.Passed
+	n, passed := int64(len(lanes.all)), home.base+home.Passed
 	each := share{passes: max(0, home.rateLimit-passed) / n, inFlight: (home.flightLimit - home.InFlight) / n}
 	if passed < home.rateLimit && each.passes < minShare || each.inFlight < minShare {
 		return
 	}
 	each.othersPasses, each.othersInFlight = (n-1)*each.passes, home.InFlight+(n-1)*each.inFlight
 
-	until := home.until
-	if m.timing != nil && m.timing.read {
-		until = min(until, now+timingStaleness)
-	}
-	if m.cells == nil {
-		m.cells = new(make([]sharedCell, n))
-	}
-	for i := range *m.cells {
-		c := &(*m.cells)[i]
-		c.mu.Lock()
-		c.until, c.base, c.own, c.share, c.Counts = until, passed, each, &c.own, Counts{}
+	s := &spread{cells: make([]paddedCell, n), until: until, share: each, lanes: lanes}
+	for i := range s.cells {
+		c := &s.cells[i].cell
+		c.until, c.base, c.share = until, passed, &s.share
 		c.startBucket()
-		if c.refusals != nil {
-			*c.refusals = Refusals{}
-		}
-		c.mu.Unlock()
 	}
-	home.until = closed
-	m.spread.Store(m.cells)
+	m.spread.Store(s)
 }
 
-// gatherLocked closes the cells of a spread meter, and takes their counts home.
-func (m *Meter) gatherLocked() {
-	cells := *m.spread.Swap(nil)
-	for i := range cells {
-		c := &cells[i].cell
-		c.mu.Lock()
-		c.until = closed
-		c.mu.Unlock()
+// Gather takes a spread meter's counts home. The caller must hold no lane and no meter.
+func (m *Meter) Gather() {
+	s := m.spread.Load()
+	if s == nil {
+		return
 	}
-	for i := range cells {
-		m.home.absorb(&cells[i].cell)
-	}
+	s.gathering.Do(func() {
+		for i := range s.cells {
+			s.lanes.all[i].Lock()
+			s.cells[i].until = closed
+			s.lanes.all[i].Unlock()
+		}
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		for i := range s.cells {
+			m.home.absorb(&s.cells[i].cell)
+		}
+		m.spread.Store(nil)
+	})
+}
+
+// Busy reports whether the meter has spread in the current bucket.
+func (m *Meter) Busy(now int64) bool {
+	s := m.spread.Load()
+	return s != nil && now < s.until
 }

@@ -42,7 +42,7 @@ func (h *Hold) AverageTime() (nanoseconds float64, sure bool) {
 }
 
 // Disregard leaves an exit that was just counted out of the window's response times.
-func (e Exact) Disregard(exit *Exit) {
+func (e Exact) Disregard(exit Exit) {
 	for i := range e.meter.timing.marks {
 		mark := &e.meter.timing.marks[i]
 		mark.completed += exit.N
