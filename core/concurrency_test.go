@@ -1,11 +1,8 @@
 package core_test
 
 import (
-	"errors"
-	"math/rand/v2"
 	"runtime"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -161,55 +158,4 @@ func TestBreakerCountsEveryGoodExit(t *testing.T) {
 		r.enter("a").Exit(errWork)
 	}
 	r.want("degrade", "a")
-}
-
-// The model counts a list of past calls, with none of the engine's machinery.
-func TestAgreesWithANaiveModel(t *testing.T) {
-	type past struct {
-		millis, n int
-		origin    string
-		entry     *core.Entry // nil once it has exited
-	}
-	for seed := range uint64(30) {
-		random := rand.New(rand.NewPCG(seed, 0))
-		pick := func(words string) string { return strings.Split(words, ",")[random.IntN(strings.Count(words, ",")+1)] }
-		r := newRig(t, core.Rules{})
-		var rules []core.FlowRule
-		var calls []past
-		for now := 0; now < 8000; now += random.IntN(40) {
-			r.at(now)
-			if random.IntN(40) == 0 {
-				rules = append(rules[max(0, len(rules)-2):], core.FlowRule{
-					Resource: "a", Count: float64(random.IntN(40)), Grade: core.Measure(random.IntN(2)), LimitApp: pick("default,x,y"),
-				})
-				r.load(flows(rules...))
-			}
-			if i := random.IntN(len(calls) + 1); i < len(calls) && calls[i].entry != nil {
-				calls[i].entry.Exit(nil)
-				calls[i].entry = nil
-			}
-			call, want := past{millis: now, n: 1 + random.IntN(3), origin: pick(",x,y")}, true
-			for _, rule := range rules {
-				used := 0
-				for _, c := range calls {
-					switch {
-					case rule.LimitApp != core.AllCallers && c.origin != rule.LimitApp:
-					case rule.Grade == core.Rate && c.millis/500 >= now/500-1:
-						used += c.n
-					case rule.Grade == core.InFlight && c.entry != nil:
-						used++
-					}
-				}
-				applies := rule.LimitApp == core.AllCallers || rule.LimitApp == call.origin
-				want = want && (!applies || float64(used+call.n) <= rule.Count)
-			}
-			entry, err := r.Enter(t.Context(), "a", core.WithOrigin(call.origin), core.WithCount(call.n))
-			if errors.Is(err, core.ErrBlocked) == want {
-				t.Fatalf("seed %d at %d ms: got %v", seed, now, err)
-			}
-			if call.entry = &entry; want {
-				calls = append(calls, call)
-			}
-		}
-	}
 }

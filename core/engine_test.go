@@ -206,16 +206,21 @@ func TestClosedEngineStillEnforces(t *testing.T) {
 }
 
 func TestCallsAllocateNothing(t *testing.T) {
+	if raceDetector {
+		t.Skip("the race detector makes pools drop what they are given")
+	}
 	breaker := touchy("a")
 	r := newRig(t, core.Rules{
 		Flow:      []core.FlowRule{{Resource: "a", Count: 1e9}, {Resource: "a", Count: 1e9, LimitApp: core.OtherCallers}},
 		ParamFlow: []core.ParamFlowRule{{Resource: "a", Count: 1e9}, {Resource: "a", ParamIdx: 1, Count: 1e9}},
 		Degrade:   []core.DegradeRule{breaker},
 		System:    []core.SystemRule{{QPS: new(1e9)}},
+		Quota:     []core.QuotaRule{quota(1e9, core.PerDay, "origin", "arg:1")},
 	})
 	name, id := strings.Repeat("u", 40), 123_456
 	equal(t, "allocations", testing.AllocsPerRun(1000, func() {
-		entry, _ := r.Enter(t.Context(), "a", core.WithOrigin(name), core.WithEntrance("web"), core.WithArg(name), core.WithArg(id), core.Inbound())
+		entry, _ := r.Enter(t.Context(), "a", core.WithOrigin(name), core.WithEntrance("web"), core.WithArg(name), core.WithArg(id), core.Inbound(), core.Also("b"))
+		_, _ = entry.Allowance()
 		entry.Exit(nil)
 	}), 0)
 	equal(t, "passed", r.stats("a").Passed, 1001)

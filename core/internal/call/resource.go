@@ -19,9 +19,9 @@ type Resource struct {
 
 	Name      string // clipped, unless a rule spells it out
 	Hash      uint64 // of the whole name
-	salt      uint64 // tells its branches from those of an earlier resource of that name
+	salt      uint32 // tells its branches from those of an earlier resource of that name
 	branches  atomic.Int32
-	bookmarks [4]atomic.Pointer[branch]
+	bookmarks [3]atomic.Pointer[branch]
 }
 
 // resource returns the resource of that name, which may be new.
@@ -42,7 +42,7 @@ func (p *Path) lookUp(name string, now int64) *Resource {
 
 func (p *Path) addResource(name string, hash uint64, now int64) *Resource {
 	return p.resources.add(hash, now, func() *Resource {
-		res := &Resource{Name: strings.Clone(name), Hash: hash, salt: rand.Uint64()}
+		res := &Resource{Name: strings.Clone(name), Hash: hash, salt: rand.Uint32()}
 		res.meter.Init()
 		switch mark := &p.bookmarks[bookmark(name)]; {
 		case p.rules.Load().Names(name):
@@ -117,7 +117,7 @@ func (p *Path) branch(res *Resource, counter Counter, name string, now int64) *b
 	if b := mark.Load(); b != nil && b.name == name && b.counter == counter {
 		return b
 	}
-	key := Combine(res.salt+uint64(counter), p.Hash(name))
+	key := Combine(Combine(res.Hash, uint64(res.salt)<<8|uint64(counter)), p.Hash(name))
 	if b, ok := p.branches.index.Load(key); ok {
 		return b
 	}

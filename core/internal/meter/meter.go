@@ -52,8 +52,8 @@ type Meter struct {
 	// The rest changes only while the meter is gathered and locked, so any hold may read it.
 	holds      int32 // in this bucket, since the last try to spread
 	retired    bool
-	needsExact bool  // someone has needed an exact reading in this bucket
-	spreadAt   int64 // the time of a hold that found it ready to spread; else 0
+	needsExact bool // someone has needed an exact reading in this bucket
+	ripe       bool // it has had enough holds to spread
 
 	home      cell
 	end       int64    // of the current bucket
@@ -65,7 +65,6 @@ type Meter struct {
 // A cell is counts. The home cell has the meter's totals, and any other has what was
 // counted in it since the meter spread.
 type cell struct {
-	until int64  // when it stops taking counts; not used at home
 	share *share // nil at home
 	base  int64  // added to Counts.Passed, it gives the passes in the window
 	// The tightest limits that the cell was compared with in this bucket.

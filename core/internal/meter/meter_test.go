@@ -27,7 +27,7 @@ func TestSpreadMeterGivesExactAnswers(t *testing.T) {
 				m.Gather()
 			}
 			if h.cell.share == nil {
-				m.spreadAt = now
+				m.ripe = true
 			}
 			return lane
 		}

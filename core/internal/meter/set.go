@@ -19,7 +19,8 @@ const (
 // list their meters in one order. Its methods need the caller's lane locked.
 type Set struct {
 	holds    []Hold
-	gathered bool // some holds are on home cells, and so must be unlocked
+	now      int64 // of the last Lock that met a gathered meter
+	gathered bool  // some holds are on home cells, and so must be unlocked
 }
 
 // Reset empties a set that is not locked.
@@ -60,7 +61,7 @@ func (s *Set) Lock(lane *Lane, now int64, exact bool) (obstacle *Meter) {
 
 // lockFrom goes on where Lock has met a meter whose cell it cannot just use.
 func (s *Set) lockFrom(first int, lane *Lane, now int64, exact bool) (obstacle *Meter) {
-	s.gathered = true
+	s.gathered, s.now = true, now
 	parentGathered := false
 	for i := first; i < len(s.holds); i++ {
 		h := &s.holds[i]
@@ -69,7 +70,7 @@ func (s *Set) lockFrom(first int, lane *Lane, now int64, exact bool) (obstacle *
 			ok = h.lockHome(now, h.role == Nested && parentGathered)
 		} else {
 			h.cell = &spread.cells[lane.index].cell
-			ok = !exact && now < h.cell.until
+			ok = !exact && now < spread.cells[lane.index].until
 		}
 		if !ok {
 			s.unlockFirst(i, lane)
@@ -99,8 +100,8 @@ func (h *Hold) lockHome(now int64, guardedByParent bool) bool {
 	if now >= m.end && now != 0 {
 		m.advanceLocked(now)
 	}
-	if m.holds++; m.holds >= enough {
-		m.spreadAt = now
+	if m.holds++; m.holds >= enough && now != 0 {
+		m.ripe = true
 	}
 	return true
 }
@@ -119,8 +120,8 @@ func (s *Set) unlockFirst(n int, lane *Lane) {
 		if h.cell.share != nil {
 			continue
 		}
-		if h.meter.spreadAt != 0 {
-			h.meter.maybeSpreadLocked(lane.lanes)
+		if h.meter.ripe {
+			h.meter.maybeSpreadLocked(lane.lanes, s.now)
 		}
 		if h.locked {
 			h.meter.mu.Unlock()

@@ -65,15 +65,16 @@ type share struct {
 }
 
 type paddedCell struct {
+	until int64 // when it stops taking counts
 	cell
 	_ [64]byte
 }
 
 // maybeSpreadLocked spreads a busy meter if its limits leave plenty of room,
 // or no room at all: either way cells can give verdicts on their own.
-func (m *Meter) maybeSpreadLocked(lanes *Lanes) {
-	home, now, until := &m.home, m.spreadAt, m.end
-	m.spreadAt, m.holds = 0, 0
+func (m *Meter) maybeSpreadLocked(lanes *Lanes, now int64) {
+	home, until := &m.home, m.end
+	m.ripe, m.holds = false, 0
 	timed := m.timing != nil && m.timing.read
 	if m.needsExact || m.retired || timed && !lanes.staleTiming {
 		return
@@ -90,7 +91,7 @@ func (m *Meter) maybeSpreadLocked(lanes *Lanes) {
 
 	s := &spread{cells: make([]paddedCell, n), until: until, share: each, lanes: lanes}
 	for i := range s.cells {
-		c := &s.cells[i].cell
+		c := &s.cells[i]
 		c.until, c.base, c.share = until, passed, &s.share
 		c.startBucket()
 	}
