@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice/sluice/adapter/internal/respond"
 	"github.com/sluice/sluice/core"
 )
 
@@ -20,6 +21,7 @@ type Call struct {
 	met        *met  // for a second guard further in; nil if there is nothing to tell
 	outer      *Call // the call of a guard further out, which met some resources for this one
 	failed     atomic.Bool
+	noRetry    atomic.Bool
 	hideQuotas bool
 }
 
@@ -73,6 +75,21 @@ func (c *Call) Exclude(d time.Duration) { c.entry.Exclude(d) }
 // Upgraded ends the call as a success when its connection is taken over, since a
 // WebSocket's lifetime is no response time.
 func (c *Call) Upgraded() { c.entry.End(core.Success) }
+
+// RetryHeader, with the value "no", tells a client that retrying is of no use.
+const RetryHeader = respond.RetryHeader
+
+// ForbidRetry asks the client of the request that ctx serves not to retry it. Sluice's
+// clients call it when their own retries have run out, since retries at each layer
+// of services would multiply.
+func ForbidRetry(ctx context.Context) {
+	for call, ok := ctx.Value(callKey{}).(*Call); ok; call, ok = call.Context.Value(callKey{}).(*Call) {
+		call.noRetry.Store(true)
+	}
+}
+
+// RetryForbidden reports whether an error response should have [RetryHeader].
+func (c *Call) RetryForbidden() bool { return c.noRetry.Load() }
 
 // Timeout returns the shortest timeout that the call's rules give, or 0.
 func (c *Call) Timeout() time.Duration { return c.entry.Timeout() }

@@ -75,7 +75,8 @@ type Options[C any] struct {
 	IsFailure func(c C, status int) bool
 
 	// Blocked answers a refused request, whose Retry-After header is already
-	// set. The default is 429 with a line of text that tells nothing of the rule.
+	// set. The default is a line of text that tells nothing of the rule, with 429,
+	// or with 503 if an adaptive limit shed the request.
 	Blocked func(w http.ResponseWriter, c C, refusal *core.BlockError)
 }
 

@@ -37,7 +37,11 @@ func (g *Guard[C]) Refuse(c C, w http.ResponseWriter, err error) {
 		g.options.Blocked(w, c, refusal)
 		return
 	}
-	http.Error(w, "Too Many Requests", http.StatusTooManyRequests)
+	status := http.StatusTooManyRequests
+	if refusal.Shed() { // the server is overloaded, and the client has done nothing wrong
+		status = http.StatusServiceUnavailable
+	}
+	http.Error(w, http.StatusText(status), status)
 }
 
 type recorder struct{ Reply }

@@ -126,6 +126,9 @@ func (g *RPCGuard) Serve(ctx context.Context, rpc *RPC, handle func(*Call) error
 	if outcome = core.Classify(ctx, err, g.protocol.IsFailure); err == nil {
 		return nil
 	}
+	if rpc.SetHeader != nil && (call.RetryForbidden() || errors.Is(err, core.ErrRetriesExhausted)) {
+		rpc.SetHeader(RetryHeader, "no")
+	}
 	if rpc.Client == nil && gaveUp(ctx) || rpc.Client != nil && gaveUp(rpc.Client) {
 		outcome = core.Inconclusive
 	}

@@ -1,7 +1,6 @@
 package adaptertest
 
 import (
-	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -64,25 +63,4 @@ func (f Framework[C]) quotas(t *testing.T) {
 	client.Want(ok, "/orders/1")
 	client.Want(refused, "/orders/1")
 	client.Want(ok, "/orders/2")
-}
-
-func (f Framework[C]) priorities(t *testing.T) {
-	engine := NewEngine(t, core.Rules{})
-	byUser := func(c C) (core.Priority, bool) { return core.PriorityLow, f.userHeader(c) == "crawler" }
-	for _, test := range []struct {
-		options    adapter.Options[C]
-		sent, want string
-	}{
-		{adapter.Options[C]{}, "critical", "normal"},
-		{adapter.Options[C]{}, "bulk", "bulk"},
-		{adapter.Options[C]{TrustedProxies: Loopback}, "critical", "critical"},
-		{adapter.Options[C]{TrustedProxies: Loopback}, "urgent", "normal"},
-		{adapter.Options[C]{TrustedProxies: Loopback, Priority: byUser}, "critical", "low"},
-		{adapter.Options[C]{Priority: byUser}, "bulk", "bulk"},
-	} {
-		client := f.serve(t, engine, &test.options, func(w http.ResponseWriter, r *http.Request) {
-			_, _ = io.WriteString(w, core.PriorityOf(r.Context()).String())
-		})
-		Equal(t, "sending "+test.sent, client.Get("/orders/1", "S-user: crawler", "Sluice-Priority: "+test.sent).Body, test.want)
-	}
 }

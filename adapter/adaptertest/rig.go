@@ -21,6 +21,7 @@ type Engine struct {
 	*core.Engine
 	t       *testing.T
 	elapsed atomic.Int64
+	skips   atomic.Bool
 }
 
 // NewEngine returns an engine with rules, which ends with the test.
@@ -47,10 +48,17 @@ func (e *Engine) Now() time.Time {
 }
 
 // Sleep implements [core.Clock]. A queued call waits until it is cancelled.
-func (e *Engine) Sleep(ctx context.Context, _ time.Duration) error {
-	<-ctx.Done()
+func (e *Engine) Sleep(ctx context.Context, d time.Duration) error {
+	if e.skips.Load() {
+		e.Advance(d)
+	} else {
+		<-ctx.Done()
+	}
 	return ctx.Err()
 }
+
+// SkipWaits makes each wait move the clock to its end, at once.
+func (e *Engine) SkipWaits() { e.skips.Store(true) }
 
 // Advance moves the clock.
 func (e *Engine) Advance(d time.Duration) { e.elapsed.Add(int64(d)) }

@@ -75,6 +75,8 @@ func (f Framework[C]) Run(t *testing.T) {
 	t.Run("HealthChecks", f.healthChecks)
 	t.Run("Quotas", f.quotas)
 	t.Run("Priorities", f.priorities)
+	t.Run("Shed", f.shed)
+	t.Run("ForbiddenRetry", f.forbiddenRetry)
 	t.Run("Swap", f.swap)
 	if f.Router != nil {
 		t.Run("Stream", f.stream)

@@ -123,6 +123,9 @@ func (x *exchange) FlushError() error {
 // Replied is called by the ResponseWriter at a stream's first reply.
 func (x *exchange) Replied() { x.call.Replied() }
 
+// RetryForbidden is false: the proxy makes no retries, and passes the upstream's header on.
+func (x *exchange) RetryForbidden() bool { return false }
+
 // Upgraded is called by the ResponseWriter. A WebSocket is free of the limits of
 // its handshake.
 func (x *exchange) Upgraded() {

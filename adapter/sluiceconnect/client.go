@@ -9,6 +9,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/sluice/sluice/adapter/internal/outbound"
+	"github.com/sluice/sluice/adapter/internal/rpccode"
 	"github.com/sluice/sluice/core"
 )
 
@@ -26,8 +27,17 @@ func (i *interceptor) callUnary(ctx context.Context, request connect.AnyRequest,
 		return nil, err
 	}
 	err = outbound.ErrPanicked
-	defer func() { call.End(err, i.options.IsFailure) }()
+	defer func() {
+		noteOverload(&call, err)
+		call.End(err, i.options.IsFailure)
+	}()
 	return next(call.Context, request)
+}
+
+func noteOverload(call *outbound.Call, err error) {
+	if err != nil && rpccode.IsOverload(connect.CodeOf(err)) {
+		call.Overloaded()
+	}
 }
 
 // WrapStreamingClient ends a stream's call when its replies end, its response is
@@ -59,6 +69,7 @@ func (c *clientConn) Receive(message any) error {
 	case errors.Is(err, io.EOF):
 		c.call.Count(nil, nil)
 	default:
+		noteOverload(&c.call, err)
 		c.call.Count(err, c.isFailure)
 	}
 	return err

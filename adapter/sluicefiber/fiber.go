@@ -65,6 +65,9 @@ func Middleware(engine *core.Engine, options *Options) fiber.Handler {
 				status = fiber.StatusInternalServerError
 			}
 		}
+		if call.RetryForbidden() {
+			c.Set(adapter.RetryHeader, "no")
+		}
 		outcome = guard.Outcome(c, status)
 		return err
 	}

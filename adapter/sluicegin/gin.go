@@ -69,6 +69,7 @@ type writer struct {
 	guarded *adapter.ResponseWriter
 }
 
+func (w *writer) WriteHeader(status int)                       { w.guarded.WriteHeader(status) }
 func (w *writer) Write(data []byte) (int, error)               { return w.guarded.Write(data) }
 func (w *writer) WriteString(s string) (int, error)            { return w.guarded.WriteString(s) }
 func (w *writer) Flush()                                       { w.guarded.Flush() }

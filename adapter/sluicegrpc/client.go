@@ -6,8 +6,11 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 
 	"github.com/sluice/sluice/adapter/internal/outbound"
+	"github.com/sluice/sluice/adapter/internal/rpccode"
 	"github.com/sluice/sluice/core"
 )
 
@@ -32,6 +35,13 @@ type ClientOptions struct {
 	// default is [IsFailure].
 	IsFailure func(err error) bool
 
+	// Idempotent reports whether a unary method is safe to call again. If so, and a
+	// rule gives it a retry budget, it is retried after Unavailable or a timeout.
+	Idempotent func(method string) bool
+
+	// SendPriority tells the server each call's priority. Set it only for your own services.
+	SendPriority bool
+
 	// Fallback stands in for a unary call that was refused or failed: it fills
 	// in reply and returns nil, or returns an error. The method is as gRPC spells
 	// it, like the generated _FullMethodName constants.
@@ -46,17 +56,42 @@ func UnaryClientInterceptor(engine *core.Engine, options *ClientOptions) grpc.Un
 		if name == "" {
 			return invoke(ctx, method, request, reply, conn, extra...)
 		}
-		do := core.DoOptions[struct{}]{Call: o.args(ctx, request), Timeout: o.Timeout, IsFailure: o.IsFailure}
+		do := core.DoOptions[struct{}]{
+			Call: o.args(ctx, request), Timeout: o.Timeout, IsFailure: o.IsFailure, IsOverload: isOverload,
+			Idempotent: o.Idempotent != nil && o.Idempotent(method),
+		}
 		if o.Fallback != nil {
 			do.Failed = func(ctx context.Context, err error) (struct{}, error) {
-				return struct{}{}, o.Fallback(ctx, method, request, reply, asStatus(err))
+				return struct{}{}, o.Fallback(ctx, method, request, reply, lastError(ctx, err))
 			}
 		}
-		_, err := core.Do(ctx, engine, name, func(ctx context.Context) (struct{}, error) {
-			return struct{}{}, invoke(ctx, method, request, reply, conn, extra...)
+		_, err := core.Do(ctx, engine, name, func(ctx context.Context) (_ struct{}, err error) {
+			if o.SendPriority {
+				ctx = withPriority(ctx, core.PriorityOf(ctx))
+			}
+			if !do.Idempotent {
+				return struct{}{}, invoke(ctx, method, request, reply, conn, extra...)
+			}
+			var trailer metadata.MD
+			if err = invoke(ctx, method, request, reply, conn, append(slices.Clip(extra), grpc.Trailer(&trailer))...); err != nil {
+				err = newAttemptError(err, trailer)
+			}
+			return struct{}{}, err
 		}, &do)
-		return asStatus(err)
+		return lastError(ctx, err)
 	}
+}
+
+func isOverload(err error) bool { return rpccode.IsOverload(status.Code(err)) }
+
+// withPriority replaces any priority in metadata that was copied from an incoming call.
+func withPriority(ctx context.Context, priority core.Priority) context.Context {
+	md, ok := metadata.FromOutgoingContext(ctx) // a copy
+	if !ok {
+		md = metadata.MD{}
+	}
+	md.Set(priorityKey, priority.String())
+	return metadata.NewOutgoingContext(ctx, md)
 }
 
 // StreamClientInterceptor guards a client's streams. As gRPC itself requires, a
@@ -72,7 +107,15 @@ func StreamClientInterceptor(engine *core.Engine, options *ClientOptions) grpc.S
 		if err != nil {
 			return nil, asStatus(err)
 		}
-		end := func(err error) { call.End(err, o.IsFailure) }
+		if o.SendPriority {
+			call.Context = withPriority(call.Context, call.Priority())
+		}
+		end := func(err error) {
+			if isOverload(err) {
+				call.Overloaded()
+			}
+			call.End(err, o.IsFailure)
+		}
 		err = outbound.ErrPanicked
 		defer func() {
 			if err != nil {

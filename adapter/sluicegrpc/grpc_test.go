@@ -20,6 +20,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/sluice/sluice/adapter"
 	"github.com/sluice/sluice/adapter/adaptertest"
 	"github.com/sluice/sluice/adapter/sluicegrpc"
 	"github.com/sluice/sluice/core"
@@ -37,6 +38,7 @@ const (
 	hang codes.Code = iota + 100
 	crash
 	query
+	giveUp
 )
 
 type service struct {
@@ -51,6 +53,9 @@ func (s service) obey(ctx context.Context, order *pb.EchoStatus) error {
 		return ctx.Err()
 	case crash:
 		panic("asked to")
+	case giveUp:
+		adapter.ForbidRetry(ctx)
+		return status.Error(codes.Unavailable, "no retries are left")
 	case query:
 		entry, err := s.engine.Enter(ctx, "query")
 		entry.Exit(nil)
@@ -61,7 +66,7 @@ func (s service) obey(ctx context.Context, order *pb.EchoStatus) error {
 }
 
 func (s service) UnaryCall(ctx context.Context, r *pb.SimpleRequest) (*pb.SimpleResponse, error) {
-	return &pb.SimpleResponse{Username: "server"}, s.obey(ctx, r.GetResponseStatus())
+	return &pb.SimpleResponse{Username: core.PriorityOf(ctx).String()}, s.obey(ctx, r.GetResponseStatus())
 }
 
 func (s service) FullDuplexCall(stream pb.TestService_FullDuplexCallServer) error {

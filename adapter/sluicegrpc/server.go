@@ -61,9 +61,13 @@ func StreamServerInterceptor(engine *core.Engine, options *ServerOptions) grpc.S
 // setHeader leaves a refusal's wait to its status. Any header would also stop gRPC's
 // own retries, which need a reply that has only trailers; so these are trailers.
 func setHeader(ctx context.Context, name, value string) {
-	if name != "Retry-After" {
-		_ = grpc.SetTrailer(ctx, metadata.Pairs(name, value)) // fails only once the call is over
+	switch name {
+	case "Retry-After":
+		return
+	case adapter.RetryHeader:
+		name, value = pushbackKey, "-1"
 	}
+	_ = grpc.SetTrailer(ctx, metadata.Pairs(name, value)) // fails only once the call is over
 }
 
 type serverStream struct {

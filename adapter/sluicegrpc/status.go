@@ -3,7 +3,7 @@
 // The resource is the method as Java names it, pkg.Service/Method. A refusal is
 // a status error that also matches [core.ErrBlocked] in the process that made it:
 //
-//   - Unavailable from a circuit breaker or a system rule
+//   - Unavailable from a circuit breaker, a system rule or an adaptive limit
 //   - PermissionDenied from an authority rule
 //   - ResourceExhausted from any limit or custom check
 //

@@ -42,6 +42,9 @@ func Middleware(engine *core.Engine, options *Options) app.HandlerFunc {
 			// The handler streamed through a writer of its own, which hid the first reply.
 			call.Exclude(longerThanAnyStream)
 		}
+		if call.RetryForbidden() {
+			c.Header(adapter.RetryHeader, "no")
+		}
 		outcome = guard.Outcome(c, statusOf(c))
 	}
 }

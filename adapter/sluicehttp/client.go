@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice/sluice/adapter"
 	"github.com/sluice/sluice/adapter/internal/outbound"
 	"github.com/sluice/sluice/core"
 )
@@ -33,6 +34,10 @@ type TransportOptions struct {
 	// IsFailure reports whether circuit breakers count a response as an error.
 	// The default is a status of 500 or more. Getting no response always counts.
 	IsFailure func(response *http.Response) bool
+
+	// PriorityHosts are told each request's priority, in the header Sluice-Priority.
+	// List only your own services, each as "host" or "host:port".
+	PriorityHosts []string
 
 	// Fallback answers in the server's place. err is a [*core.BlockError], a
 	// [*StatusError], or why no response came. The response needs only the fields
@@ -60,6 +65,9 @@ func WithTemplate(ctx context.Context, template string) context.Context {
 // The resource is GET:http://host, and under [WithTemplate] also Feign's
 // GET:http://host/orders/{id}. A call lasts until its body is read or closed, or its context
 // ends. Without a fallback, a refusal is an error that matches [core.ErrBlocked].
+//
+// If a rule gives the resource a retry budget, a request that is safe to repeat is
+// retried after no response, 429, 502, 503 or 504.
 func Transport(engine *core.Engine, base http.RoundTripper, options *TransportOptions) http.RoundTripper {
 	t := &transport{engine: engine, base: base}
 	if base == nil {
@@ -94,15 +102,13 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	call, err := outbound.Begin(r.Context(), t.engine, resource, t.options.Timeout, args)
 	if err != nil {
-		if r.Body != nil {
-			r.Body.Close()
-		}
+		closeBody(r.Body)
 		if !errors.Is(err, core.ErrBlocked) && !errors.Is(err, context.DeadlineExceeded) {
 			return nil, err
 		}
 		return t.fallBack(r, err)
 	}
-	response, err := t.send(call, r)
+	response, err := t.sendWithRetries(call, r, resource, args)
 	if err != nil && !call.Cancelled() {
 		return t.fallBack(r, err)
 	}
@@ -126,34 +132,86 @@ func (t *transport) rename(r *http.Request, name string) string {
 	return t.options.Resource(r, name)
 }
 
-// send makes an admitted call. It ends the call, or leaves that to the body.
-func (t *transport) send(call outbound.Call, r *http.Request) (response *http.Response, err error) {
+// sendWithRetries returns the result of the last attempt that was admitted.
+func (t *transport) sendWithRetries(call outbound.Call, r *http.Request, resource string, args []core.CallOption) (*http.Response, error) {
+	ctx := r.Context()
+	var retry core.Retry
+	response, again, err := t.send(call, r, &retry)
+	for again && retry.Wait(ctx) == nil {
+		next, stop := repeat(r)
+		if stop != nil {
+			break
+		}
+		if call, stop = outbound.Begin(ctx, t.engine, resource, t.options.Timeout, args); stop != nil {
+			closeBody(next.Body)
+			break
+		}
+		if response != nil {
+			closeBody(response.Body)
+		}
+		response, again, err = t.send(call, next, &retry)
+	}
+	if retry.Exhausted() {
+		if adapter.ForbidRetry(ctx); err != nil {
+			err = fmt.Errorf("%w (%w)", err, core.ErrRetriesExhausted)
+		}
+	}
+	return response, err
+}
+
+// send makes an admitted attempt. It ends the call, or leaves that to the body.
+func (t *transport) send(call outbound.Call, r *http.Request, retry *core.Retry) (response *http.Response, again bool, err error) {
 	failure, handedOver := outbound.ErrPanicked, false
 	defer func() {
 		if !handedOver {
 			call.End(failure, nil)
 		}
 	}()
-	if call.Timed() {
-		r = r.WithContext(call.Context)
+	if response, failure = t.base.RoundTrip(t.prepare(&call, r)); failure != nil {
+		return nil, canRepeat(r) && call.MayRetry(retry, 0), failure
 	}
-	if response, failure = t.base.RoundTrip(r); failure != nil {
-		return nil, failure
+	if isOverload(response.StatusCode) {
+		call.Overloaded()
+	}
+	if response.StatusCode >= http.StatusBadRequest && response.Header.Get(adapter.RetryHeader) == "no" {
+		adapter.ForbidRetry(r.Context())
+	} else if mayPass(response.StatusCode) {
+		again = canRepeat(r) && call.MayRetry(retry, retryAfter(response.Header))
 	}
 	if t.options.IsFailure(response) {
-		failure = &StatusError{response.StatusCode}
-		if t.options.Fallback != nil {
-			if response.Body != nil {
-				response.Body.Close()
-			}
-			return nil, failure
+		if failure = (&StatusError{response.StatusCode}); t.options.Fallback != nil {
+			closeBody(response.Body)
+			return nil, again, failure
 		}
+	}
+	if failure != nil || again {
 		call.Count(failure, nil)
 	}
 	if response.Body != nil && response.Body != http.NoBody && response.StatusCode != http.StatusSwitchingProtocols {
 		response.Body, handedOver = newBody(response, call), true
 	}
-	return response, nil
+	return response, again, nil
+}
+
+// prepare gives a request its deadline and its priority. It leaves r as it is.
+func (t *transport) prepare(call *outbound.Call, r *http.Request) *http.Request {
+	if slices.ContainsFunc(t.options.PriorityHosts, func(host string) bool {
+		return strings.EqualFold(host, r.URL.Host) || strings.EqualFold(host, r.URL.Hostname())
+	}) {
+		if r = r.Clone(call.Context); r.Header == nil {
+			r.Header = make(http.Header)
+		}
+		r.Header.Set(adapter.PriorityHeader, call.Priority().String())
+	} else if call.Timed() {
+		r = r.WithContext(call.Context)
+	}
+	return r
+}
+
+func closeBody(body io.Closer) {
+	if body != nil {
+		body.Close()
+	}
 }
 
 func (t *transport) fallBack(r *http.Request, cause error) (*http.Response, error) {

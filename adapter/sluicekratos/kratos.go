@@ -4,8 +4,8 @@
 // in Java's spelling, pkg.Service/Method, apply to a server too, and so do those for
 // an HTTP route, such as GET:/orders/{id}.
 //
-// A refusal is a Kratos error with the reason [Reason]. Its code is 429 over HTTP,
-// and as in package sluicegrpc over gRPC.
+// A refusal is a Kratos error with the reason [Reason]. Over HTTP its code is 429,
+// or 503 from an adaptive limit. Over gRPC it is as in package sluicegrpc.
 //
 // Kratos runs a stream's middleware once for each message, and not for the stream.
 // So give streams to sluicegrpc.StreamServerInterceptor, with grpc.StreamInterceptor.
@@ -106,7 +106,12 @@ func Client(engine *core.Engine, options *Options) middleware.Middleware {
 				return nil, err
 			}
 			err = outbound.ErrPanicked
-			defer func() { call.End(err, options.IsFailure) }()
+			defer func() {
+				if err != nil && rpccode.IsOverload(status.ToGRPCCode(kerrors.Code(err))) {
+					call.Overloaded()
+				}
+				call.End(err, options.IsFailure)
+			}()
 			return next(call.Context, request)
 		}
 	}
@@ -130,7 +135,7 @@ func refuse(ctx context.Context, refusal *core.BlockError) error {
 
 func refusalOver(kind transport.Kind, refusal *core.BlockError) error {
 	code, message := rpccode.Of[codes.Code](refusal)
-	if kind == transport.KindHTTP {
+	if kind == transport.KindHTTP && !refusal.Shed() {
 		code = codes.ResourceExhausted
 	}
 	return kerrors.New(status.FromGRPCCode(code), Reason, message).WithCause(refusal)

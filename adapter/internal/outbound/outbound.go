@@ -48,9 +48,23 @@ func (c *Call) Cancelled() bool { return errors.Is(c.caller.Err(), context.Cance
 // Replied says that a stream's first reply has come.
 func (c *Call) Replied() { c.entry.Replied() }
 
+// Overloaded says that the server was too busy for the call.
+func (c *Call) Overloaded() { c.entry.Overloaded() }
+
+// Priority returns the call's priority, for its server.
+func (c *Call) Priority() core.Priority { return core.PriorityOf(c.entry.Context()) }
+
+// MayRetry is [core.Retry.Allow]. It must come before the call is counted.
+func (c *Call) MayRetry(retry *core.Retry, pushback time.Duration) bool {
+	return retry.Allow(c.entry, pushback)
+}
+
 // Count ends the call for the engine. Only the first ending counts. With a nil
 // isFailure every error is a failure.
 func (c *Call) Count(err error, isFailure func(error) bool) {
+	if errors.Is(err, context.DeadlineExceeded) {
+		c.Overloaded()
+	}
 	c.entry.End(core.Classify(c.caller, err, isFailure))
 }
 

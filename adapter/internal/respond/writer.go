@@ -13,7 +13,11 @@ import (
 type Call interface {
 	Replied()
 	Upgraded()
+	RetryForbidden() bool
 }
+
+// RetryHeader is documented in package adapter.
+const RetryHeader = "Sluice-Retry"
 
 // A Writer notes a response's status, and keeps the abilities of the writer that
 // it wraps: streaming, sendfile, deadlines and upgrades.
@@ -55,6 +59,9 @@ func (w *Writer) Status() int { return cmp.Or(int(w.status), http.StatusOK) }
 func (w *Writer) WriteHeader(status int) {
 	if w.status == 0 && status >= http.StatusOK {
 		w.status = int32(status)
+	}
+	if status >= http.StatusBadRequest && w.Call.RetryForbidden() {
+		w.Header().Set(RetryHeader, "no")
 	}
 	w.ResponseWriter.WriteHeader(status)
 }

@@ -25,12 +25,17 @@ func IsFailure[Code ~uint32](code Code) bool {
 	}
 }
 
+// IsOverload reports whether a code says that the server was too busy for a call.
+func IsOverload[Code ~uint32](code Code) bool {
+	return code == resourceExhausted || code == unavailable || code == deadlineExceeded
+}
+
 // Of returns a refusal's code, and a message that names only the kind of rule.
 func Of[Code ~uint32](refusal *core.BlockError) (code Code, message string) {
-	switch refusal.Kind() {
-	case core.KindDegrade, core.KindSystem:
+	switch kind := refusal.Kind(); {
+	case kind == core.KindDegrade, kind == core.KindSystem, refusal.Shed():
 		code = unavailable
-	case core.KindAuthority:
+	case kind == core.KindAuthority:
 		code = permissionDenied
 	default:
 		code = resourceExhausted
