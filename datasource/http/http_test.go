@@ -2,7 +2,6 @@ package http
 
 import (
 	"bytes"
-	"compress/gzip"
 	"crypto/tls"
 	"encoding/pem"
 	"fmt"
@@ -45,6 +44,17 @@ func openURL(t *testing.T, url string) *datasource.Source {
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = src.Close() })
 	return src
+}
+
+// openDriver is for tests that need the driver itself, or no deadline.
+func openDriver(t *testing.T, url string) *resource {
+	t.Helper()
+	addr, err := driver.ParseAddress(url)
+	require.NoError(t, err)
+	d, err := driver.Open(t.Context(), addr)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = d.Close() })
+	return d.(*resource)
 }
 
 func read(t *testing.T, url string) (string, error) {
@@ -167,14 +177,11 @@ func TestOnlyAWholeReplyOfBoundedSizeIsADocument(t *testing.T) {
 			_, _ = io.WriteString(w, "[]")
 			return
 		}
-		w.Header().Set("Content-Encoding", "gzip")
-		zipped := gzip.NewWriter(w)
-		defer zipped.Close()
-		_, _ = zipped.Write(bytes.Repeat([]byte(" "), driver.MaxSize+1))
+		_, _ = w.Write(bytes.Repeat([]byte(" "), driver.MaxSize+1)) // in chunks, with no length
 	})
 	_, err := read(t, "http://"+host+"/cut")
 	require.ErrorIs(t, err, io.ErrUnexpectedEOF)
-	_, err = read(t, "http://"+host+"/large")
+	_, err = openDriver(t, "http://"+host+"/large").Read(t.Context())
 	assert.ErrorIs(t, err, driver.ErrTooLarge)
 }
 
@@ -210,13 +217,7 @@ func TestAnETagIsTrustedOnlyForAWhile(t *testing.T) {
 		w.Header().Set("ETag", `"constant"`)
 		nethttp.ServeContent(w, r, "", time.Unix(1, 0), strings.NewReader(body))
 	})
-	addr, err := driver.ParseAddress("http://" + host + "/r")
-	require.NoError(t, err)
-	opened, err := driver.Open(t.Context(), addr)
-	require.NoError(t, err)
-	defer opened.Close()
-	d := opened.(*resource)
-
+	d := openDriver(t, "http://"+host+"/r")
 	first, err := d.Read(t.Context())
 	require.NoError(t, err)
 	body = "other"
