@@ -27,7 +27,7 @@ type labels struct {
 	tracker traffic.Tracker[string]
 	byValue map[string]*labelled
 	inOrder []*labelled
-	shadows shadowCounts
+	byRule  ruleCounters
 }
 
 // labelled is what is counted under one label.
@@ -43,9 +43,9 @@ type labelled struct {
 // updateLocked brings every label up to date with the engine.
 func (l *labels) updateLocked(engine *core.Engine, rules []core.RuleStatus, now time.Time) {
 	if l.byValue == nil {
-		l.byValue, l.shadows = make(map[string]*labelled), make(shadowCounts)
+		l.byValue, l.byRule = make(map[string]*labelled), make(ruleCounters)
 	}
-	l.shadows.update(rules, now)
+	l.byRule.update(rules, now)
 	ruled := make(map[string]bool, len(rules))
 	for _, r := range rules {
 		ruled[traffic.Name(r.Resource)] = true

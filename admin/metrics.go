@@ -25,6 +25,7 @@ var (
 	callsPassed   = newFamily(counter, "sluice_passed_total", "Calls admitted.", "resource")
 	callsBlocked  = newFamily(counter, "sluice_blocked_total", "Calls refused, by the kind of rule.", "kind", "resource")
 	callsShadowed = newFamily(counter, "sluice_shadow_blocked_total", "Calls that shadow rules would have refused, by the name or pattern in the rule.", "kind", "resource")
+	quotaBlocked  = newFamily(counter, "sluice_quota_blocked_total", "Calls refused by each quota, by its name.", "quota", "resource")
 	callsFailed   = newFamily(counter, "sluice_errors_total", "Admitted calls that failed.", "resource")
 	responseTime  = newFamily(summary, "sluice_response_seconds", "Response time of admitted calls.", "resource")
 	callsInFlight = newFamily(gauge, "sluice_in_flight", "Calls that have entered and not yet exited.", "resource")
@@ -55,7 +56,7 @@ var (
 
 	families = []*family{
 		inboundPassed, inboundBlocked, inboundTime,
-		callsPassed, callsBlocked, callsShadowed, callsFailed, responseTime, callsInFlight, breakerState,
+		callsPassed, callsBlocked, callsShadowed, quotaBlocked, callsFailed, responseTime, callsInFlight, breakerState,
 		rulesLoaded, rulesUnshared, rulesIdle, evictions,
 		sourceUp, sourceMissing, sourceRefusing, sourceRefusals, sourceRules, sourceBaseline, sourceNoCopy, sourceAge, sourceInfo,
 		clusterUp, clusterFleetSize, clusterAssumed, clusterRoundTrips, clusterFallbacks, clusterOutages, clusterRestored, clusterForgotten,
@@ -70,9 +71,7 @@ func (h *Handler) scrape() scrape {
 	for _, resource := range h.labels.inOrder {
 		s.addResource(resource)
 	}
-	for _, shadow := range h.labels.shadows {
-		s.add(callsShadowed, shadow.labels, float64(shadow.total))
-	}
+	s.addRuleCounters(h.labels.byRule)
 	h.labels.mu.Unlock()
 	s.addRules(rules)
 

@@ -47,7 +47,7 @@ func throughRegistry(h *admin.Handler) http.Handler {
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }
 
-// everyMetric returns a handler that has a series in each family.
+// everyMetric returns a handler that has a series in each family that the alerts and the dashboard use.
 func everyMetric(t *testing.T) (*admin.Handler, *admintest.File) {
 	p := admintest.Start(t, core.WithCluster(fixedCluster{health: core.ClusterHealth{Connected: true, FleetSize: 3, RoundTrips: 40, Fallbacks: 2, Outages: 4, Restored: 5, Forgotten: 6}}))
 	p.Engine.ReportIdle(func(core.Rule) string { return "no call has an origin" })
@@ -101,6 +101,16 @@ func TestMetrics(t *testing.T) {
 	}
 }
 
+func TestQuotasAreCountedByName(t *testing.T) {
+	p := admintest.Start(t)
+	p.Load(core.Rules{Quota: []core.QuotaRule{{Resource: "api", Name: "free", Limit: 1, Per: core.PerHour}}})
+	p.Call(4, "api", nil)
+	h := admin.New(p.Engine)
+	for _, served := range []http.Handler{h, throughRegistry(h)} {
+		assert.Contains(t, get(t, served, "/metrics"), `sluice_quota_blocked_total{quota="free",resource="api"} 3`)
+	}
+}
+
 func TestTheShadowCounterNeverFalls(t *testing.T) {
 	p := admintest.Start(t)
 	h := admin.New(p.Engine)
@@ -113,8 +123,8 @@ func TestTheShadowCounterNeverFalls(t *testing.T) {
 	}{
 		{[]core.FlowRule{rate, inFlight}, "10"},
 		{[]core.FlowRule{rate}, "15"},
-		{[]core.FlowRule{enforced}, "15"},
 		{nil, "15"},
+		{[]core.FlowRule{enforced}, "15"},
 		{[]core.FlowRule{rate}, "20"},
 	} {
 		p.Load(core.Rules{Flow: step.rules})

@@ -96,6 +96,7 @@ var reasons = map[core.Kind]string{
 	core.KindAuthority:   "the caller is not allowed",
 	core.KindSystem:      "the process is overloaded",
 	core.KindGatewayFlow: "over the route's limit",
+	core.KindQuota:       "the quota is used up",
 	core.KindCheck:       "refused by a custom check",
 }
 

@@ -110,6 +110,17 @@ func TestAddingAndEnforcingKeepTheRestOfTheText(t *testing.T) {
 	assert.Equal(t, text, f.stored())
 }
 
+func TestAShadowQuotaCanBeAddedAndEnforced(t *testing.T) {
+	f := startEditor(t, "[]")
+	e := f.begin("[]")
+	e.Kind, e.Rule = core.KindQuota, []byte(`{"resource":"api","limit":1000,"per":"day","by":"header:X-Api-Key","mode":"shadow"}`)
+	e = edit{documentText: post[documentText](f, "add", e), Force: true}
+	sentence := post[review](f, "review", e).Changes.List[0].New
+	post[published](f, "publish", e)
+
+	assert.NotContains(t, post[documentText](f, "enforce", edit{Sentence: sentence}).Text, "shadow")
+}
+
 func TestHistoryOfAStoreThatKeepsNone(t *testing.T) {
 	f := startEditor(t, "[]")
 	first := f.begin("").Revision

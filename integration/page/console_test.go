@@ -186,6 +186,7 @@ func editAndRollBack(t *testing.T, screen chromedp.Action[chromedp.Void], rules 
 	first.look("review")
 	first.publish()
 	first.awaitText("#history", "by ana")
+	assert.Equal(t, !strings.Contains(rules, "://"), strings.Contains(first.text("#history"), "this console has seen"), "whose history it is")
 	first.look("published")
 	assert.Regexp(t, `msg=published author=ana .*50`, s.logs.Log())
 
@@ -204,6 +205,33 @@ func editAndRollBack(t *testing.T, screen chromedp.Action[chromedp.Void], rules 
 	second.publish()
 	assert.Equal(t, flowRules, s.stored("flow"))
 	first.awaitEditor(`"count": 5}`) // an editor with no changes of their own follows the store
+}
+
+func TestAnEditOutlivesAnOutageOfTheStore(t *testing.T) {
+	needsCI(t, "it waits for timeouts")
+	t.Parallel()
+	etcd := testserver.Etcd(t)
+	s := startService(t, "etcd://"+etcd.Addr+"/orders-{kind}-rules", flowRules)
+	tab := s.signIn(desktop, ana)
+	tab.click("#documents " + do("edit"))
+	tab.awaitEditor("checkout")
+	text := strings.Replace(flowRules, "5", "50", 1)
+	tab.fill("#text", text)
+	tab.click(do("review"))
+	tab.awaitText("#step", "1 rule changed")
+
+	etcd.Kill()
+	tab.click(do("publish"))
+	tab.awaitText("#step", "That did not work")
+	tab.awaitText("#document-head", "The console cannot read the store.")
+	assert.Equal(t, text, tab.editorText())
+	tab.look("outage")
+
+	etcd.Start()
+	tab.await(`!` + element("#document-head .alert"))
+	tab.click(do("review"))
+	tab.publish()
+	assert.Equal(t, text, s.stored("flow"))
 }
 
 func TestAddAShadowRuleAndEnforceItByKeyboard(t *testing.T) {
@@ -252,6 +280,7 @@ func TestTheFormPutsEachKindInItsDocument(t *testing.T) {
 	for _, c := range []struct{ choice, field, value, sentence string }{
 		{"errors", "percent", "7", `"db" is cut off for 10 s when more than 7% of its calls fail`},
 		{"slow", "millis", "250", "7% of its calls take over 250 ms"},
+		{"quota", "limit", "1000", "1000 "},
 	} {
 		tab.fill(`[name="resource"]`, "db")
 		tab.fill(`[name="kind"]`, c.choice)
@@ -260,7 +289,7 @@ func TestTheFormPutsEachKindInItsDocument(t *testing.T) {
 		tab.awaitText("#step", c.sentence)
 		tab.publish()
 	}
-	assert.Len(t, s.instances[0].Engine.Rules(), 3)
+	assert.Len(t, s.instances[0].Engine.Rules(), 4)
 	assert.Equal(t, flowRules, s.stored("flow"))
 
 	tab.click("#document-head " + do("edit"))
