@@ -45,7 +45,6 @@ func (l *labels) updateLocked(engine *core.Engine, rules []core.RuleStatus, now 
 	if l.byValue == nil {
 		l.byValue, l.byRule = make(map[string]*labelled), make(ruleCounters)
 	}
-	l.byRule.update(rules, now)
 	ruled := make(map[string]bool, len(rules))
 	for _, r := range rules {
 		ruled[traffic.Name(r.Resource)] = true
@@ -69,11 +68,7 @@ func (l *labels) updateLocked(engine *core.Engine, rules []core.RuleStatus, now 
 		l.labelLocked(value).count(step, now)
 	})
 	for b := range engine.Breakers() {
-		r := l.byValue[traffic.Name(b.Resource)]
-		if r == nil {
-			r = l.byValue[otherResources]
-		}
-		if r != nil && b.Rule.Mode == core.Enforce {
+		if r := l.byValue[l.valueLocked(b.Resource)]; r != nil && b.Rule.Mode == core.Enforce {
 			r.breaker = max(r.breaker, severity[b.State])
 		}
 	}
@@ -82,6 +77,14 @@ func (l *labels) updateLocked(engine *core.Engine, rules []core.RuleStatus, now 
 		l.inOrder = kept
 		maps.DeleteFunc(l.byValue, func(_ string, r *labelled) bool { return expired(r) })
 	}
+}
+
+// valueLocked returns the label value under which a resource is counted.
+func (l *labels) valueLocked(resource string) string {
+	if value := traffic.Name(resource); l.byValue[value] != nil {
+		return value
+	}
+	return otherResources
 }
 
 func (l *labels) labelLocked(value string) *labelled {

@@ -35,6 +35,12 @@ var (
 	rulesIdle     = newFamily(gauge, "sluice_rules_idle", "Rules that cannot apply on this instance.")
 	evictions     = newFamily(counter, "sluice_evictions_total", "Live counts that were dropped for lack of room.")
 
+	adaptiveLimit    = newFamily(gauge, "sluice_adaptive_limit", "The adaptive limit on calls in flight. A shadow rule's is an estimate.", "mode", "resource")
+	adaptiveLimiting = newFamily(gauge, "sluice_adaptive_limiting", "Whether the adaptive limit has found the service overloaded.", "mode", "resource")
+	adaptiveWaiting  = newFamily(gauge, "sluice_adaptive_waiting", "Calls that wait for a place under the adaptive limit.", "mode", "resource")
+	adaptiveLatency  = newFamily(gauge, "sluice_adaptive_unloaded_latency_seconds", "Mean latency of calls that meet no backlog.", "mode", "resource")
+	adaptiveBlocked  = newFamily(counter, "sluice_adaptive_blocked_total", "Calls that adaptive limits refused, by priority.", "priority", "resource")
+
 	sourceUp       = newFamily(gauge, "sluice_source_up", "Whether the store answered the latest read.", "source")
 	sourceMissing  = newFamily(gauge, "sluice_source_missing", "Whether the store holds no such document.", "source")
 	sourceRefusing = newFamily(gauge, "sluice_source_refusing", "Whether the store holds a document that was refused.", "source")
@@ -58,6 +64,7 @@ var (
 		inboundPassed, inboundBlocked, inboundTime,
 		callsPassed, callsBlocked, callsShadowed, quotaBlocked, callsFailed, responseTime, callsInFlight, breakerState,
 		rulesLoaded, rulesUnshared, rulesIdle, evictions,
+		adaptiveLimit, adaptiveLimiting, adaptiveWaiting, adaptiveLatency, adaptiveBlocked,
 		sourceUp, sourceMissing, sourceRefusing, sourceRefusals, sourceRules, sourceBaseline, sourceNoCopy, sourceAge, sourceInfo,
 		clusterUp, clusterFleetSize, clusterAssumed, clusterRoundTrips, clusterFallbacks, clusterOutages, clusterRestored, clusterForgotten,
 	}
@@ -71,6 +78,9 @@ func (h *Handler) scrape() scrape {
 	for _, resource := range h.labels.inOrder {
 		s.addResource(resource)
 	}
+	refusals := refusalsOf(rules)
+	s.addAdaptiveLimits(h.engine, h.labels.valueLocked, refusals)
+	h.labels.byRule.update(refusals, now)
 	s.addRuleCounters(h.labels.byRule)
 	h.labels.mu.Unlock()
 	s.addRules(rules)

@@ -57,6 +57,7 @@ func everyMetric(t *testing.T) (*admin.Handler, *admintest.File) {
 	p.Call(2, "shut", nil, core.Inbound())
 	p.Call(1, "/page", nil, core.Inbound(), core.Also("group"))
 	p.Call(3, "trial", nil)
+	p.FillAdaptiveLimit("full", 2)
 	p.Call(5, "db", errWork)
 	for _, name := range admintest.HostileNames {
 		p.Call(1, name, nil)
@@ -83,7 +84,7 @@ func TestMetrics(t *testing.T) {
 			`sluice_inbound_response_seconds_count 1`,
 			`sluice_rules_idle 1`,
 			`sluice_evictions_total 0`,
-			`sluice_rules{kind="flow"} 3`,
+			`sluice_rules{kind="flow"} 4`,
 			`sluice_source_up` + source + ` 1`,
 			`sluice_source_refusing` + source + ` 1`,
 			`sluice_source_refusals_total` + source + ` 1`,
@@ -251,6 +252,18 @@ func promtool(t *testing.T, input string, args ...string) {
 	cmd.Stdin = strings.NewReader(input)
 	output, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", output)
+}
+
+func TestEveryMetricIsInTheManual(t *testing.T) {
+	manual, err := os.ReadFile("../docs/operating.md")
+	require.NoError(t, err)
+	descs := make(chan *prometheus.Desc, 100)
+	admin.New(admintest.Start(t).Engine).Collector().Describe(descs)
+	close(descs)
+	for desc := range descs {
+		name := regexp.MustCompile(`sluice_\w+`).FindString(desc.String())
+		assert.True(t, strings.Contains(string(manual), "`"+name), name)
+	}
 }
 
 func TestAlerts(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
-// ruleCounters holds the series that count the refusals of shadow rules and of quotas.
+// ruleCounters holds the series that count the refusals of shadow rules, quotas and adaptive limits.
 //
 // A series may sum several rules. That sum falls when one of them is removed,
 // which Prometheus would take for a restart, and count the rest again. So a
@@ -28,26 +28,25 @@ type ruleCounter struct {
 	lastSeen time.Time
 }
 
-func seriesOf(r core.RuleStatus) (series ruleSeries, ok bool) {
-	if r.Mode == core.Shadow {
-		return ruleSeries{callsShadowed, "kind", string(r.Rule.Kind()), traffic.Name(r.Resource)}, true
-	}
-	if quota, ok := r.Rule.(core.QuotaRule); ok && r.Mode == core.Enforce {
-		return ruleSeries{quotaBlocked, "quota", traffic.Name(quota.PolicyName()), traffic.Name(r.Resource)}, true
-	}
-	return ruleSeries{}, false
-}
-
-func (counters ruleCounters) update(rules []core.RuleStatus, now time.Time) {
+// refusalsOf returns the present sums of the shadow rules and the quotas.
+func refusalsOf(rules []core.RuleStatus) map[ruleSeries]int64 {
 	sums := make(map[ruleSeries]int64)
 	for _, r := range rules {
-		if series, ok := seriesOf(r); ok {
-			if counters[series] == nil {
-				counters[series] = new(ruleCounter)
-			}
-			counters[series].lastSeen = now
-			sums[series] += r.Blocked
+		if r.Mode == core.Shadow {
+			sums[ruleSeries{callsShadowed, "kind", string(r.Rule.Kind()), traffic.Name(r.Resource)}] += r.Blocked
+		} else if quota, ok := r.Rule.(core.QuotaRule); ok && r.Mode == core.Enforce {
+			sums[ruleSeries{quotaBlocked, "quota", traffic.Name(quota.PolicyName()), traffic.Name(r.Resource)}] += r.Blocked
 		}
+	}
+	return sums
+}
+
+func (counters ruleCounters) update(sums map[ruleSeries]int64, now time.Time) {
+	for series := range sums {
+		if counters[series] == nil {
+			counters[series] = new(ruleCounter)
+		}
+		counters[series].lastSeen = now
 	}
 	for series, c := range counters {
 		c.total += max(0, sums[series]-c.lastSum)

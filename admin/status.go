@@ -26,6 +26,8 @@ type Status struct {
 	Breakers []Breaker           `json:"breakers"` // those that refuse calls come first
 	Blocks   []Blocks            `json:"blocks"`   // newest first
 
+	Adaptive []AdaptiveLimit `json:"adaptive"` // at most 1,000; those that are limiting come first
+
 	// Evictions counts the live counts that the engine has dropped for lack of room.
 	Evictions int64 `json:"evictions"`
 }
@@ -107,7 +109,7 @@ var severity = map[core.BreakerState]int{core.BreakerClosed: 0, core.BreakerHalf
 func (h *Handler) Status() Status {
 	status := Status{
 		Version: StatusVersion, Host: h.host, StartedAt: h.started, Evictions: h.engine.Evictions(),
-		Sources: []datasource.Status{}, Rules: []Rule{}, Breakers: []Breaker{}, Blocks: []Blocks{},
+		Sources: []datasource.Status{}, Rules: []Rule{}, Breakers: []Breaker{}, Blocks: []Blocks{}, Adaptive: []AdaptiveLimit{},
 	}
 	for _, source := range h.sources {
 		status.Sources = append(status.Sources, source.Status())
@@ -120,6 +122,7 @@ func (h *Handler) Status() Status {
 	h.hints.fill(status.Rules, h.engine)
 	status.addBreakers(h.engine)
 	status.addBlocks(h.engine)
+	status.addAdaptiveLimits(h.engine)
 	return status
 }
 

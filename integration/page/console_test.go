@@ -305,6 +305,9 @@ func TestAViewerSeesTheFleetAndNamesStayText(t *testing.T) {
 	s.keepCalling(admintest.HostileNames...)
 	s.instances[1].Load(core.Rules{Degrade: []core.DegradeRule{breakerOn("db")}})
 	s.instances[1].Call(5, "db", errWork)
+	for _, p := range s.instances {
+		p.FillAdaptiveLimit("search", 3)
+	}
 
 	tab := openTab(t, phone, s.url)
 	tab.fill(`[name="token"]`, "wrong")
@@ -317,6 +320,8 @@ func TestAViewerSeesTheFleetAndNamesStayText(t *testing.T) {
 	for _, panel := range []string{"#resources", "#rules", "#blocks"} {
 		tab.awaitText(panel, "<script>")
 	}
+	tab.awaitText("#adaptive", "2 in flight of 2 allowed")
+	tab.awaitText("#adaptive", "Refused: 6 bulk.")
 	tab.awaitText("#breakers", "open on 1 instance")
 	tab.awaitText("#rules", "It is on only 1 of 2 instances.")
 	assert.Empty(t, tab.text(do("enforce")))

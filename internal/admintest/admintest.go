@@ -74,6 +74,18 @@ func (p *Process) Call(n int, resource string, outcome error, options ...core.Ca
 	}
 }
 
+// FillAdaptiveLimit gives a resource an adaptive limit of one call, keeps one in
+// flight until the test ends, and has n more refused at bulk priority.
+func (p *Process) FillAdaptiveLimit(resource string, n int) {
+	p.tb.Helper()
+	rule := core.FlowRule{Resource: resource, Grade: core.InFlight, Count: 1, Adaptive: true, MaxQueueingTime: core.NoWait}
+	require.NoError(p.tb, p.Engine.Load("adaptive", core.Rules{Flow: []core.FlowRule{rule}}))
+	entry, err := p.Engine.Enter(p.tb.Context(), resource)
+	require.NoError(p.tb, err)
+	p.tb.Cleanup(func() { entry.Exit(nil) })
+	p.Call(n, resource, nil, core.WithPriority(core.PriorityBulk))
+}
+
 // A File is a rule file and its binding.
 type File struct {
 	*datasource.Binding

@@ -30,7 +30,7 @@ export function startLiveView({ server, query = () => "", title, drawMore, onErr
     if (!live.status) return;
     // These three are about one process. The console gives them in "one", if an instance is chosen.
     for (const id of ["alerts", "sources", "cluster"]) draw(id, panels[id](live.status.one ?? { sources: [], ...live.status }));
-    for (const id of ["breakers", "blocks", "rules"]) draw(id, panels[id](live.status, live));
+    for (const id of ["adaptive", "breakers", "blocks", "rules"]) draw(id, panels[id](live.status, live));
     drawMore(live);
   }
 

@@ -1,4 +1,4 @@
-// What the status says: sources, cluster, breakers, blocks and rules.
+// What the status says: sources, cluster, adaptive limits, breakers, blocks and rules.
 // The console's status has the same form, with the number of instances in each item.
 
 import { alert, badge, clock, code, count, h, note, number, shortRevision, span, visible } from "./dom.js";
@@ -55,6 +55,24 @@ export function cluster({ cluster: c }) {
       c.fleetAssumed && h("p.warn", "The number of instances is assumed, since Redis has never answered."),
       c.outages + c.restored > 0 && note(`${count(c.outages, "outage")}, ${count(c.restored, "lost counter")} put back`),
       c.forgotten > 0 && h("p.warn", `${count(c.forgotten, "live count")} dropped for lack of room.`)),
+  ];
+}
+
+export function adaptive({ adaptive: limits }) {
+  const shown = view.filtered(limits, (l) => [l.resource, l.origin, l.rule]).toSorted((a, b) => b.limiting - a.limiting);
+  const page = view.page("adaptive", shown, 5);
+  const refused = (l) => Object.entries(l.refused).filter(([, n]) => n).map(([priority, n]) => `${number(n)} ${priority}`).join(", ");
+  return limits.length > 0 && [
+    h("h2", "Adaptive limits", page.controls),
+    page.items.map((l) => h("div.item",
+      h("div.head", l.resource ? code(l.resource) : h("span", "All inbound calls"), l.estimate && badge("plain", "estimate"),
+        badge(l.limiting ? "warn" : "good", [l.limiting ? "overloaded" : "has room", onInstances(l)])),
+      l.origin && h("p", "For calls from ", code(l.origin)),
+      h("p", `${number(l.inFlight)} in flight of ${number(l.limit)} allowed, ${number(l.waiting)} waiting.`,
+        l.unloadedMillis && ` Without a backlog a call takes ${number(l.unloadedMillis)} ms.`),
+      refused(l) && h("p", `${l.estimate ? "It would have refused" : "Refused"}: ${refused(l)}.`),
+      note(l.rule))),
+    !page.items.length && note("No adaptive limit fits the filter."),
   ];
 }
 
