@@ -61,10 +61,10 @@ func (f *serviceFlags) connectDashboard(s *service) (link io.Closer, err error) 
 }
 
 // sourcesOfKinds returns the binding that takes the edits of each kind. urls names the bindings.
-func (d *dashboardFlags) sourcesOfKinds(urls []string, bindings []*datasource.Binding) (map[core.Kind]*datasource.Binding, error) {
+func (f *dashboardFlags) sourcesOfKinds(urls []string, bindings []*datasource.Binding) (map[core.Kind]*datasource.Binding, error) {
 	errWrong := usageError{errors.New("--dashboard-source takes KIND=SOURCE or a SOURCE with {kind}, once for a kind, with SOURCE spelt as in --rules")}
 	sources := make(map[core.Kind]*datasource.Binding)
-	for _, value := range d.sources {
+	for _, value := range f.sources {
 		var kind string
 		if !slices.Contains(urls, value) {
 			kind, value, _ = strings.Cut(value, "=")
