@@ -172,5 +172,8 @@ func (s *Source) readBack(ctx context.Context, cause error, ifRevision string, s
 	if errors.Is(cause, ErrConflict) {
 		return "", ErrUncertain // not a conflict, which would be safe to retry
 	}
+	if errors.Is(cause, ErrUncertain) {
+		return "", cause
+	}
 	return "", fmt.Errorf("%w: %w", ErrUncertain, cause)
 }

@@ -35,7 +35,7 @@ func (w *write) confirm(ctx context.Context) error {
 	case err != nil:
 		return fmt.Errorf("%w: reading it back: %w", driver.ErrUncertain, err)
 	case now == w.ifRevision:
-		return fmt.Errorf("%w: reads do not show it yet", driver.ErrUncertain)
+		return fmt.Errorf("%w: reads do not show it; %s", driver.ErrUncertain, betaAdvice)
 	}
 	stored, err := w.wasReplaced(ctx)
 	switch {

@@ -38,6 +38,9 @@ const (
 	trailingPause = 200 * time.Millisecond
 )
 
+// betaAdvice is for a write that reads never show, when the admin API can't say why.
+const betaAdvice = "if the config has a beta release, publish or stop it in the Nacos console first"
+
 var md5Pattern = regexp.MustCompile(`^[0-9a-f]{32}$`)
 
 // Write stores data if the config's MD5 is ifRevision, and keeps the config's
@@ -148,8 +151,7 @@ func (w *write) commit(ctx context.Context) (revision string, err error) {
 		return err
 	})
 	if errors.Is(err, driver.ErrConflict) && w.adminErr != nil && w.readsStayAtOldRevision(ctx) {
-		return "", fmt.Errorf("%w: Nacos reports a conflict, yet this machine still reads the same revision; "+
-			"if the config has a beta release, publish or stop it in the Nacos console first", driver.ErrNotStored)
+		return "", fmt.Errorf("%w: Nacos reports a conflict, yet this machine still reads the same revision; %s", driver.ErrNotStored, betaAdvice)
 	}
 	if err == nil {
 		err = w.confirm(ctx)

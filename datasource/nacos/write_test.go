@@ -188,9 +188,9 @@ func betaReleaseIsNamed(c config) {
 	c.putBeta(limit(9), thisMachine(c.T)...)
 	for _, src := range []*datasource.Source{c.direct(), c.withoutMainPort()} {
 		c.awaitStored(src, limit(9))
-		wantError(c.T, c.publish(src, limit(2), &datasource.PublishOptions{Force: true}), "nothing was stored", "beta")
+		wantError(c.T, c.publish(src, limit(2), &datasource.PublishOptions{Force: true}), "beta release")
 		_, err := src.Edit(c.Context(), raise, datasource.DiscardMetadata())
-		wantError(c.T, err, "nothing was stored", "beta")
+		wantError(c.T, err, "beta release")
 	}
 }
 
@@ -267,7 +267,7 @@ func TestSTSTokenIsSentWithItsKeys(t *testing.T) {
 	}
 }
 
-// No Nacos 1 can be had from Maven. The reply is that of version 1.4.6.
+// The test servers have no Nacos 1. The reply is that of version 1.4.6.
 func TestNacos1IsNamed(t *testing.T) {
 	testserver.SkipIfNacosSDKRaces(t)
 	t.Parallel()
