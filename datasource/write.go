@@ -83,7 +83,7 @@ func (s *Source) write(ctx context.Context, data []byte, ifRevision string, opti
 	})
 	stored := func(doc Document) bool { return bytes.Equal(doc.Data, data) }
 	switch {
-	case inDoubt(err):
+	case mayBeStored(err):
 		revision, err = s.readBack(ctx, err, ifRevision, stored)
 	case err == nil && revision == "":
 		if doc, err := s.read(ctx); err == nil && stored(doc) {
@@ -122,7 +122,7 @@ func (s *Source) Delete(ctx context.Context, ifRevision string) error {
 	err := s.change(ctx, func(ctx context.Context, w driver.Writer) error {
 		return w.Delete(ctx, ifRevision)
 	})
-	if inDoubt(err) {
+	if mayBeStored(err) {
 		_, err = s.readBack(ctx, err, ifRevision, func(doc Document) bool { return doc.Revision == Absent })
 	}
 	return s.named(err)
@@ -139,8 +139,8 @@ func (s *Source) change(ctx context.Context, do func(context.Context, driver.Wri
 	return s.call(ctx, func(ctx context.Context) error { return do(ctx, w) })
 }
 
-// inDoubt reports whether a write that returned err may have been stored even so.
-func inDoubt(err error) bool {
+// mayBeStored reports whether a write that returned err may have been stored even so.
+func mayBeStored(err error) bool {
 	if errors.Is(err, ErrUncertain) {
 		return true
 	}

@@ -116,7 +116,7 @@ func TestWrongCallsWithSeveralDocuments(t *testing.T) {
 	one, several := filepath.Join(dir, "flow.json"), filepath.Join(dir, "{kind}.json")
 	for _, args := range [][]string{
 		{"push", one, dir}, {"diff", one, several}, {"push", "--if-revision", "7", several, dir},
-		{"pull", several}, {"pull", several, "-"}, {"pull", one, dir}, {"history", several}, {"rollback", several, "7"},
+		{"pull", several}, {"pull", several, "-"}, {"pull", several, several}, {"pull", one, dir}, {"history", several}, {"rollback", several, "7"},
 	} {
 		wantExit(t, exitUsage, "", args...)
 	}

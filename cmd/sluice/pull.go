@@ -33,7 +33,7 @@ with --force, and a YAML file then keeps its comments.` + sourceHelp,
 		Args: cobra.RangeArgs(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch several := hasKindPlaceholder(args[0]); {
-			case several && len(args) == 2 && schemeOf(args[1]) == fileScheme && args[1] != stdinName:
+			case several && len(args) == 2 && schemeOf(args[1]) == fileScheme && args[1] != stdinName && !hasKindPlaceholder(args[1]):
 				return pullDirectory(cmd, args[0], args[1], force)
 			case several:
 				return usageError{errors.New("a SOURCE with {kind} has several documents; name a directory for them")}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -18,9 +19,10 @@ import (
 // An adminAPI asks the server about one config, with the SDK's credentials. Its
 // answers come from the server's database, while gRPC reads come from a cache.
 type adminAPI struct {
-	http *httpClient
-	conn *connection
-	key  key
+	http  *httpClient
+	login *login // nil for a borrowed client
+	conn  *connection
+	key   key
 }
 
 // admin returns the admin API for the driver's config, once the SDK has logged in.
@@ -29,7 +31,7 @@ func (d *Driver) admin(ctx context.Context) (adminAPI, error) {
 	if err == nil && (c.rpc == nil || c.servers == nil) {
 		err = errNoInternals
 	}
-	return adminAPI{http: d.session.http, conn: c, key: d.key}, err
+	return adminAPI{http: d.session.http, login: d.session.login, conn: c, key: d.key}, err
 }
 
 // get requests a route of Nacos 3 or else its equal in Nacos 2. Each ends in "?"
@@ -45,10 +47,18 @@ func (a adminAPI) get(ctx context.Context, route3, route2 string) (httpReply, er
 		}
 		header.Set(name, value)
 	}
-	return a.http.do(ctx, a.conn.servers.GetServerList(), httpRequest{header: header, routes: []string{
+	reply, err := a.http.do(ctx, a.conn.servers.GetServerList(), httpRequest{header: header, routes: []string{
 		route3 + url.Values{"dataId": {a.key.dataID}, "groupName": {a.key.group}, "namespaceId": {cmp.Or(namespace, publicNamespace)}}.Encode(),
 		route2 + url.Values{"dataId": {a.key.dataID}, "group": {a.key.group}, "tenant": {namespace}}.Encode(),
 	}})
+	if err == nil && reply.denied() {
+		// A server that lets anyone read over gRPC shows a wrong password only here.
+		err = cmp.Or(a.login.failure(), fmt.Errorf("%w: %s needs a login with permission there", driver.ErrDenied, reply.url))
+		if a.login != nil && a.conn.config.Username == "" {
+			err = fmt.Errorf("%w; set NACOS_USERNAME and NACOS_PASSWORD", err)
+		}
+	}
+	return reply, err
 }
 
 // A configDetail is a config with the metadata that a write erases unless it
@@ -68,7 +78,7 @@ func (c configDetail) revision() string { return util.Md5(c.Content) }
 func (a adminAPI) detail(ctx context.Context) (detail configDetail, v3 bool, err error) {
 	reply, err := a.get(ctx, "/v3/admin/cs/config?", "/v1/cs/configs?show=all&")
 	if err != nil {
-		return configDetail{}, false, err
+		return configDetail{}, reply.v3, err
 	}
 	if err = reply.decode(&detail); errors.Is(err, driver.ErrNotFound) {
 		err = nil

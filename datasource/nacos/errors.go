@@ -1,6 +1,7 @@
 package nacos
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,7 +41,7 @@ func (s *session) explain(err error) error {
 	case errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("%s: %w", s.where, err)
 	case denied.MatchString(text):
-		return s.login.explainDenial(text)
+		return cmp.Or(s.login.failure(), fmt.Errorf("%w: the server says %.300q", driver.ErrDenied, text))
 	case tooLarge.MatchString(text):
 		return fmt.Errorf("%w: %q", driver.ErrTooLarge, text)
 	case disconnected.MatchString(text):

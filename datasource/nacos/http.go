@@ -121,13 +121,15 @@ func (r httpReply) lacksRoute() bool {
 	return json.Unmarshal(r.body, &result) != nil || result.Code != codeNotFound
 }
 
+func (r httpReply) denied() bool {
+	return r.status == http.StatusUnauthorized || r.status == http.StatusForbidden
+}
+
 // decode reads the reply's JSON into value, or returns [driver.ErrNotFound].
 func (r httpReply) decode(value any) error {
 	switch {
 	case r.status == http.StatusNotFound, r.status == http.StatusOK && len(r.body) == 0: // the second is Nacos 2's way
 		return driver.ErrNotFound
-	case r.status == http.StatusUnauthorized, r.status == http.StatusForbidden:
-		return fmt.Errorf("%w: %s needs a login that may read there (NACOS_USERNAME, NACOS_PASSWORD)", driver.ErrDenied, r.url)
 	case r.status != http.StatusOK:
 		return fmt.Errorf("%s: status %d: %.300q", r.url, r.status, r.body)
 	case r.v3:

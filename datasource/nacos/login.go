@@ -102,15 +102,14 @@ func (l *login) fetch(form url.Values) (token, error) {
 	return fresh, nil
 }
 
-// explainDenial gives the cause behind the server's refusal of a request, and
-// has the token renewed in case it is the cause.
-func (l *login) explainDenial(refusal string) error {
-	if l != nil {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if l.renewAt = (time.Time{}); l.err != nil {
-			return l.err
-		}
+// failure is called when the server has refused a request. It returns the error
+// of the latest login, if any, and has the token renewed in case that is the cause.
+func (l *login) failure() error {
+	if l == nil {
+		return nil
 	}
-	return fmt.Errorf("%w: the server says %.300q", driver.ErrDenied, refusal)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.renewAt = time.Time{}
+	return l.err
 }

@@ -59,6 +59,27 @@ func loginIsTheAuthor(c config) {
 	}
 }
 
+// By default Nacos 3 asks for a login on its admin API only.
+func TestOnlyTheAdminAPIIsSecured(t *testing.T) {
+	testserver.SkipIfNacosSDKRaces(t)
+	if os.Getenv("CI") == "" {
+		t.Skip("it starts a server of its own; set CI to run it")
+	}
+	c := newConfig(t, testserver.Nacos(t, testserver.WithAuth(), testserver.WithArgs("--nacos.core.auth.enabled=false")))
+	c.seedDescribed(limit(1))
+	for advice, src := range map[string]*datasource.Source{
+		"set NACOS_USERNAME":    c.as("", "", nil).direct(),
+		"refused the user name": c.as(c.Server.User, "wrong", nil).direct(),
+	} {
+		c.awaitStored(src, limit(1))
+		wantError(t, c.publish(src, limit(2), nil), "description", advice)
+		_, err := src.History(t.Context(), 1)
+		wantError(t, err, advice)
+	}
+	c.must(c.publish(c.direct(), limit(2), nil))
+	c.wantMetadata(described)
+}
+
 func badCredentials(c config) {
 	const wrong = "wr0ng-s3cret"
 	c.seed(limit(1))
