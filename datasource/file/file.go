@@ -232,7 +232,7 @@ func classify(err error) error {
 	return err
 }
 
-// rejected marks the failure of a write, which on a file is never in doubt.
+// rejected marks the failure of a write, which on a file is always certain.
 func rejected(err error) error {
 	if errors.Is(err, fs.ErrPermission) {
 		return classify(err)
