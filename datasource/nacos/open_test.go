@@ -48,7 +48,7 @@ func TestBadURLs(t *testing.T) {
 		"nacos://a/rules?namespace=a/b":         "namespace",
 		"nacos://a/rules?tenant=n":              "unknown parameter",
 		"nacos://a:65000/rules":                 "grpc-port",
-		"nacos://a:0/rules":                     "ports must be",
+		"nacos://a:0/rules":                     "1 to 65535",
 		"nacos://a/rules?grpc-port=x":           "grpc-port",
 		"nacos://user@a/rules":                  "NACOS_PASSWORD",
 		"nacos://a/rules?plain-login=maybe":     "true or false",

@@ -161,7 +161,7 @@ func resentWriteIsNoConflict(c config) {
 	link.DropReplies()
 	written := make(chan error)
 	go func() {
-		_, err := src.Write(c.Context(), limit(2), old.Revision)
+		_, err := src.Write(c.Context(), limit(2), old.Revision, datasource.DiscardMetadata()) // so a slow admin API does not stop it
 		written <- err
 	}()
 	c.awaitStored(witness, limit(2))
