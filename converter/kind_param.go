@@ -1,6 +1,8 @@
 package converter
 
 import (
+	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -178,6 +180,10 @@ func (d *decoder) reviewParam(r *core.ParamFlowRule) {
 	switch {
 	case r.Grade == core.Rate && r.ClusterMode:
 		d.reviewShared("Behavior", r.Behavior != core.Reject)
+		if r.Cluster.Window > r.Duration && r.Count != math.Floor(r.Count) {
+			d.warnField("Count", fmt.Sprintf("is for each %v, as are the exceptions, and is rounded down over the window", r.Duration),
+				`give a whole count, and its period as "durationInSec"`)
+		}
 	case r.Grade == core.Rate:
 		d.reviewBucket(r.Count, r.Behavior, r.Burst, r.MaxQueueingTime)
 	case d.rule.golang && d.rule.find(metricType.key) == nil:
