@@ -93,3 +93,39 @@ func showProduct(_ context.Context, id int) error {
 	_, err := fmt.Println("product", id)
 	return err
 }
+
+func ExampleEntry_Charge() {
+	engine := core.New()
+	defer engine.Close()
+	err := engine.Load("code", core.Rules{
+		Quota: []core.QuotaRule{{Resource: "chat", Limit: 1000, Per: core.PerHour, By: []core.Selector{"arg:user"}}},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	chat := func(ctx context.Context, user string) error {
+		entry, err := engine.Enter(ctx, "chat", core.WithNamedArg("user", user))
+		if err != nil {
+			return err
+		}
+		if left, ok := entry.Allowance(); ok {
+			fmt.Println(left.Remaining, "of", left.Limit, "left")
+		}
+		tokens, err := askModel(entry.Context())
+		entry.Charge(tokens)
+		entry.Exit(err)
+		return err
+	}
+	for range 3 {
+		if err := chat(context.Background(), "ann"); err != nil {
+			fmt.Println(err)
+		}
+	}
+	// Output:
+	// 999 of 1000 left
+	// 398 of 1000 left
+	// blocked by a rule (quota): "chat" admits 1000 calls in any hour for each argument "user"
+}
+
+func askModel(context.Context) (tokens int, err error) { return 600, nil }
