@@ -1,3 +1,4 @@
 // Package soak holds the long test behind "make soak": three proxies under load
-// while rules change every second and etcd and Redis are killed in turn.
+// are upgraded from the released version, and go on while their rules are edited every
+// second, etcd and Redis are killed in turn, and Redis is flushed.
 package soak
