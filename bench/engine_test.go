@@ -232,6 +232,13 @@ func BenchmarkKinds(b *testing.B) {
 		{"inbound", flow(core.FlowRule{}), []core.CallOption{core.Inbound()}},
 		{"slow-breaker", core.Rules{Degrade: []core.DegradeRule{{Resource: name, Count: 1000, SlowRatioThreshold: 1, OpenFor: time.Second}}}, nil},
 		{"hot-in-flight", core.Rules{ParamFlow: []core.ParamFlowRule{{Resource: name, Grade: core.InFlight, Count: plenty}}}, []core.CallOption{core.WithArg(7)}},
+		{"hot-queue", core.Rules{ParamFlow: []core.ParamFlowRule{{Resource: name, Behavior: core.Queue, MaxQueueingTime: time.Second, Count: plenty}}}, []core.CallOption{core.WithArg(7)}},
+		{"gateway", core.Rules{GatewayFlow: []core.GatewayFlowRule{{Resource: name, Count: plenty}}}, nil},
+		{"regex-breaker", core.Rules{Degrade: []core.DegradeRule{{Resource: "create.*", Regex: true, Grade: core.ErrorRatio, Count: 0.5, OpenFor: time.Second}}}, nil},
+		{"quota-minute", core.Rules{Quota: []core.QuotaRule{{Resource: name, Limit: 1e12, Per: core.PerMinute, By: []core.Selector{"origin"}}}}, origin},
+		{"quota-day", core.Rules{Quota: []core.QuotaRule{{Resource: name, Limit: 1e12, Per: core.PerDay, By: []core.Selector{"origin"}}}}, origin},
+		{"adaptive", flow(core.FlowRule{Grade: core.InFlight, Adaptive: true}), nil},
+		{"two-resources", rateRules(plenty, name, "writeOrder"), []core.CallOption{core.Also("writeOrder")}},
 	} {
 		engine := engineWith(b, c.rules)
 		guarded(engine, "writeOrder")
