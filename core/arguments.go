@@ -22,8 +22,9 @@ type arguments struct {
 	changes []BreakerChange
 	text    []byte // of the value that a quota is reading
 
-	quotas, freeQuotas []quotaUse
-	overload           overloadNotes
+	quotas    []quotaUse
+	freeLinks []quotaList
+	overload  overloadNotes
 }
 
 func argumentsOf(c *call.Call) *arguments {

@@ -45,7 +45,7 @@ func (e *Engine) Enter(ctx context.Context, resource string, options ...CallOpti
 		entry.priority = priority // a rule has set it
 	}
 	if len(r.args.quotas) > 0 {
-		entry.quotas = r.args.takeQuotas(0)
+		entry.quotas = r.args.quotaList()
 	}
 	if len(r.Shadowed) > 0 || len(r.args.changes) > 0 {
 		e.announceAdmission(r)
@@ -61,6 +61,12 @@ type record struct {
 	call.Call
 	args   arguments
 	engine *Engine
+
+	lastRefusal struct {
+		rule   uint64 // its identity
+		answer call.Answer
+		err    *BlockError
+	}
 }
 
 func (e *Engine) newRecord() any {
@@ -110,10 +116,16 @@ func (e *Engine) refuse(r *record) error {
 		<-r.Context.Done()
 		return r.Context.Err()
 	}
-	return &BlockError{
-		Rule: by.spec, limit: r.Tightest.Limit, remaining: r.Tightest.Remaining,
-		period: by.period, retryAfter: time.Duration(r.Tightest.Reset), quotas: r.args.takeQuotas(r.N),
+	// In a flood, one refusal is just like the last, and need not be allocated again.
+	answer := r.Tightest.Answer
+	answer.Reset = int64(time.Duration(answer.Reset + int64(time.Millisecond) - 1).Truncate(time.Millisecond))
+	if last := &r.lastRefusal; last.err == nil || last.rule != by.identity || last.answer != answer || len(r.args.quotas)+len(last.err.quotas) > 0 {
+		last.rule, last.answer, last.err = by.identity, answer, &BlockError{
+			Rule: by.spec, limit: answer.Limit, remaining: answer.Remaining,
+			period: by.period, retryAfter: time.Duration(answer.Reset), quotas: r.appendQuotas(nil),
+		}
 	}
+	return r.lastRefusal.err
 }
 
 func (e *Engine) noteShadows(r *record) {

@@ -10,7 +10,8 @@ import (
 // ErrBlocked matches, through [errors.Is], every refusal of a call.
 var ErrBlocked = errors.New("blocked")
 
-// A BlockError is the refusal of one call.
+// A BlockError is a refusal. Calls that are refused alike may share one, so it must
+// not be changed.
 type BlockError struct {
 	// Rule is the rule that refused, with its defaults filled in, or nil if a
 	// [Check] did.
@@ -19,7 +20,7 @@ type BlockError struct {
 	limit, remaining   int64 // limit is negative if the rule counts nothing
 	period, retryAfter time.Duration
 	check              error
-	quotas             *quotaUse
+	quotas             []Allowance
 }
 
 // Kind returns the kind of the rule that refused, or [KindCheck].
@@ -31,7 +32,7 @@ func (e *BlockError) Kind() Kind {
 }
 
 // RetryAfter returns how long after the refusal the rule would let the same call through,
-// if no other took its place. It is 0 where waiting cannot help: under an authority rule, a
+// if no other took its place, in whole milliseconds. It is 0 where waiting cannot help: under an authority rule, a
 // limit of 0, or a limit below the call's weight. It is a second where nobody can know, as
 // under a limit on calls in flight.
 func (e *BlockError) RetryAfter() time.Duration { return e.retryAfter }

@@ -214,10 +214,15 @@ func (r QuotaRule) subject(seed maphash.Seed) uint64 { return maphash.String(see
 func (r QuotaRule) sharedLimit() (SharedLimit, bool) {
 	limit := SharedLimit{
 		Kind: KindQuota, Name: r.counter(), Resource: r.Resource, Count: float64(r.Limit), Period: r.Per.usualLength(),
-		Strict: !r.Per.followsCalendar(), Calendar: r.calendar(),
-		PerValue: true, Exceptions: make(map[Value]int64, len(r.Overrides)), Config: ClusterConfig{Global: true},
+		Strict: !r.Per.followsCalendar(), PerValue: true, Exceptions: make(map[Value]int64, len(r.Overrides)), Config: ClusterConfig{Global: true},
 	}
 	limit.Config.setDefaults()
+	if calendar := r.calendar(); calendar != nil {
+		limit.Calendar = func(at time.Time) (time.Time, time.Time) {
+			start, end := calendar.bounds(at.UnixNano())
+			return time.Unix(0, start), time.Unix(0, end)
+		}
+	}
 	for _, override := range r.Overrides {
 		limit.Exceptions[r.Key(override.Values...)] = override.Limit
 	}
@@ -225,10 +230,10 @@ func (r QuotaRule) sharedLimit() (SharedLimit, bool) {
 }
 
 // calendar returns the periods of a valid rule, or nil if its window slides.
-func (r QuotaRule) calendar() func(time.Time) (start, end time.Time) {
+func (r QuotaRule) calendar() *calendar {
 	if !r.Per.followsCalendar() {
 		return nil
 	}
 	zone, _ := loadZone(r.TimeZone)
-	return (&calendar{period: r.Per, zone: zone}).bounds
+	return &calendar{period: r.Per, zone: zone}
 }

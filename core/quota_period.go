@@ -65,14 +65,15 @@ func loadZone(name string) (zone *time.Location, err error) {
 type calendar struct {
 	period Period
 	zone   *time.Location
-	last   atomic.Pointer[[2]time.Time] // nearly every instant is in the same period as the one before
+	last   atomic.Pointer[[2]int64] // nearly every instant is in the same period as the one before
 }
 
-func (c *calendar) bounds(at time.Time) (start, end time.Time) {
-	if last := c.last.Load(); last != nil && !at.Before(last[0]) && at.Before(last[1]) {
+// bounds takes and gives nanoseconds since the Unix epoch.
+func (c *calendar) bounds(at int64) (start, end int64) {
+	if last := c.last.Load(); last != nil && last[0] <= at && at < last[1] {
 		return last[0], last[1]
 	}
-	year, month, date := at.In(c.zone).Date()
+	year, month, date := time.Unix(0, at).In(c.zone).Date()
 	first := time.Date(year, month, date, 0, 0, 0, 0, time.UTC) // only its date matters
 	years, months, days := 0, 0, 1
 	switch c.period {
@@ -84,8 +85,8 @@ func (c *calendar) bounds(at time.Time) (start, end time.Time) {
 		first, years, days = first.AddDate(0, 0, 1-first.YearDay()), 1, 0
 	default:
 	}
-	start, end = c.startOf(first), c.startOf(first.AddDate(years, months, days))
-	c.last.Store(&[2]time.Time{start, end})
+	start, end = c.startOf(first).UnixNano(), c.startOf(first.AddDate(years, months, days)).UnixNano()
+	c.last.Store(&[2]int64{start, end})
 	return start, end
 }
 

@@ -25,11 +25,8 @@ func (r QuotaRule) compile(c *compiler) error {
 		s.when = append(s.when, quotaCondition{selected, string(selected.appendText(nil, condition.Value))})
 	}
 	s.shape = window.Shape{Span: int64(c.rule.period) / quotaBuckets, Buckets: quotaBuckets + 1}
-	if bounds := r.calendar(); bounds != nil {
-		s.shape = window.Shape{Calendar: func(now int64) (int64, int64) {
-			start, end := bounds(time.Unix(0, now))
-			return start.UnixNano(), end.UnixNano()
-		}}
+	if calendar := r.calendar(); calendar != nil {
+		s.shape = window.Shape{Calendar: calendar.bounds}
 	}
 
 	if c.rule.budget != nil {
@@ -140,64 +137,89 @@ func (s *quotaStep) note(c *call.Call, key uint64, answer call.Answer) call.Answ
 		start, end := s.shape.Bucket(c.Now)
 		use.period = time.Duration(end - start)
 	}
-	args.quotas = append(slices.DeleteFunc(args.quotas, func(u quotaUse) bool { return u.step == s }), use)
+	if i := slices.IndexFunc(args.quotas, func(u quotaUse) bool { return u.step == s }); i >= 0 {
+		args.quotas[i] = use
+	} else {
+		args.quotas = append(args.quotas, use)
+	}
 	return answer
 }
 
-// A quotaUse is one quota's part in one call. Those of a call form a list.
+// A quotaUse is one quota's part in one call.
 type quotaUse struct {
 	step   *quotaStep
 	key    uint64
 	answer call.Answer
 	period time.Duration
-	next   *quotaUse
 }
 
-// takeQuotas returns the call's quotas as a list that outlives its record. If the
-// call was refused, its weight is given back to those that had room for it.
-func (a *arguments) takeQuotas(refusedWeight int64) (list *quotaUse) {
-	// Allocating the lists of many calls at once makes a pass cost next to nothing.
-	const block = 32
-	for _, use := range slices.Backward(a.quotas) {
-		if len(a.freeQuotas) == 0 {
-			a.freeQuotas = make([]quotaUse, block)
+// appendQuotas appends what is left of the call's enforced quotas. If the call was
+// refused, its weight is given back to those that had room for it.
+func (r *record) appendQuotas(allowances []Allowance) []Allowance {
+	for _, use := range r.args.quotas {
+		allowance := allowanceOf(use.step.rule, use.answer)
+		if allowance.Period = use.period; use.answer.Verdict == call.Pass && !r.Admitted() {
+			allowance.Remaining += r.N
 		}
-		if use.next = list; use.answer.Verdict == call.Pass {
-			use.answer.Remaining += refusedWeight
+		if use.step.rule.mode == Enforce {
+			allowances = append(allowances, allowance)
 		}
-		list, a.freeQuotas = &a.freeQuotas[0], a.freeQuotas[1:]
-		*list = use
+	}
+	return allowances
+}
+
+// Quotas yields what was left of each enforced quota when the call was admitted. Once the
+// call has ended it yields nothing.
+func (e Entry) Quotas() iter.Seq[Allowance] {
+	return func(yield func(Allowance) bool) {
+		allowances := make([]Allowance, 0, 4)
+		e.visit(func(r *record) { allowances = r.appendQuotas(allowances) })
+		slices.Values(allowances)(yield)
+	}
+}
+
+// Quotas yields what is left of each enforced quota that the call met before it was refused.
+func (e *BlockError) Quotas() iter.Seq[Allowance] { return slices.Values(e.quotas) }
+
+// A quotaList is the counters that a call can be charged to, also after its record has
+// been reused. The zero value is empty.
+type quotaList struct {
+	step *quotaStep
+	key  uint64
+	rest *quotaList
+}
+
+// quotaList returns the counters of an admitted call, less those of shadow
+// quotas that would have refused it.
+func (a *arguments) quotaList() (list quotaList) {
+	const block = 64 // the links of so many calls are allocated at once
+	for i := range a.quotas {
+		use, rest := &a.quotas[i], (*quotaList)(nil)
+		if use.answer.Verdict != call.Pass {
+			continue
+		}
+		if list.step != nil {
+			if len(a.freeLinks) == 0 {
+				a.freeLinks = make([]quotaList, block)
+			}
+			rest, a.freeLinks = &a.freeLinks[0], a.freeLinks[1:]
+			*rest = list
+		}
+		list = quotaList{use.step, use.key, rest}
 	}
 	return list
 }
 
-func (u *quotaUse) all(yield func(Allowance) bool) {
-	for ; u != nil; u = u.next {
-		allowance := allowanceOf(u.step.rule, u.answer)
-		if allowance.Period = u.period; u.step.rule.mode == Enforce && !yield(allowance) {
-			return
-		}
-	}
-}
-
-func (u *quotaUse) charge(n int64) {
-	for ; u != nil && n > 0; u = u.next {
-		switch s := u.step; {
-		case u.answer.Verdict != call.Pass: // a shadow quota would have refused the call
-		case s.shared != nil:
-			s.shared.budget.Charge(min(n, maxQuota), []Value{{kind: IntValue, bits: u.key}})
-		default:
+func (l *quotaList) charge(n int64) {
+	for ; l != nil && l.step != nil && n > 0; l = l.rest {
+		if s := l.step; s.shared != nil {
+			s.shared.budget.Charge(min(n, maxQuota), []Value{{kind: IntValue, bits: l.key}})
+		} else {
 			now := s.path.Now()
-			s.update(u.key, now, func(counter *window.Counter) { counter.Add(&s.shape, now, n) })
+			s.update(l.key, now, func(counter *window.Counter) { counter.Add(&s.shape, now, n) })
 		}
 	}
 }
-
-// Quotas yields what is left of each enforced quota that the call was admitted under.
-func (e Entry) Quotas() iter.Seq[Allowance] { return e.quotas.all }
-
-// Quotas yields what is left of each enforced quota that the call met before it was refused.
-func (e *BlockError) Quotas() iter.Seq[Allowance] { return e.quotas.all }
 
 // Charge adds a cost that is known only afterwards, such as a model's tokens, to each
 // quota that the call was admitted under. It may overdraw them, and later calls are then refused
@@ -208,7 +230,7 @@ func (e Entry) Charge(n int) { e.quotas.charge(int64(n)) }
 // innermost call around ctx that has any quota.
 func Charge(ctx context.Context, n int) {
 	for s := scopeOf(ctx); s != nil; s = scopeOf(s.Context) {
-		if s.quotas != nil {
+		if s.quotas.step != nil {
 			s.quotas.charge(int64(n))
 			return
 		}

@@ -9,7 +9,7 @@ import (
 // An inheritance is what a call passes on to the calls made inside it.
 type inheritance struct {
 	origin, entrance string
-	quotas           *quotaUse // for Charge
+	quotas           quotaList // for Charge
 	priority         Priority
 	web              bool
 }

@@ -67,8 +67,10 @@ func (t *Table[S]) All() iter.Seq[S] {
 type Shard[S any] struct {
 	Mutex   sync.Mutex
 	entries []entry[S] // oldest first; a sweep is due when it is full
-	index   []uint32   // open addressing: a position in entries plus one, or 0 if free
-	_       [8]byte    // fills the cache line
+	// index uses open addressing. A slot is 0 if free. Otherwise its bits under mask are a position
+	// in entries plus one, and the rest are bits of the key, so that a miss seldom reads an entry.
+	index []uint32
+	mask  uint32
 }
 
 type entry[S any] struct {
@@ -83,7 +85,7 @@ func (s *Shard[S]) Find(key uint64) *S {
 	if len(s.index) == 0 {
 		return nil
 	}
-	position := *s.slot(key)
+	position := *s.slot(key) & s.mask
 	if position == 0 {
 		return nil
 	}
@@ -104,30 +106,34 @@ func (s *Shard[S]) Get(key uint64, now int64, policy *Policy[S]) *S {
 		s.sweep(now, policy)
 	}
 	s.entries = append(s.entries, entry[S]{key: key})
-	*s.slot(key) = uint32(len(s.entries))
+	*s.slot(key) = s.tag(key) | uint32(len(s.entries))
 	return &s.entries[len(s.entries)-1].state
 }
 
 // slot returns the key's place in the index, or else the free one where it belongs.
 func (s *Shard[S]) slot(key uint64) *uint32 {
-	size := uint64(len(s.index))
-	i, _ := bits.Mul64(key, size)
-	for s.index[i] != 0 && s.entries[s.index[i]-1].key != key {
+	size, tag := uint64(len(s.index)), s.tag(key)
+	for i, _ := bits.Mul64(key, size); ; {
+		if slot := s.index[i]; slot == 0 || slot&^s.mask == tag && s.entries[slot&s.mask-1].key == key {
+			return &s.index[i]
+		}
 		if i++; i == size {
 			i = 0
 		}
 	}
-	return &s.index[i]
 }
+
+func (s *Shard[S]) tag(key uint64) uint32 { return uint32(key) &^ s.mask }
 
 // resize leaves room for at least capacity entries, and indexes them afresh.
 func (s *Shard[S]) resize(capacity int) {
 	if have := cap(s.entries); have < capacity || have > 2*capacity {
 		s.entries = append(make([]entry[S], 0, capacity), s.entries...)
-		s.index = make([]uint32, 2*capacity)
+		s.index, s.mask = make([]uint32, 2*capacity), 1<<bits.Len(uint(capacity))-1
 	}
 	clear(s.index)
 	for i := range s.entries {
-		*s.slot(s.entries[i].key) = uint32(i + 1)
+		key := s.entries[i].key
+		*s.slot(key) = s.tag(key) | uint32(i+1)
 	}
 }
