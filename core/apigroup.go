@@ -60,11 +60,13 @@ func (r APIGroup) check() checker {
 		from := len(c.faults)
 		c.need("Paths.Pattern", !blank(path.Pattern), "a path or a pattern")
 		c.known("Paths.Match", path.Match <= MatchRegex)
-		if path.Match == MatchRegex {
+		switch path.Match {
+		case MatchRegex:
 			c.regex("Paths.Pattern", path.Pattern)
-		} else if path.Match == MatchPrefix {
+		case MatchPrefix:
 			bytes, err := pathmatch.AntSize(path.Pattern)
 			c.pattern("Paths.Pattern", bytes, err)
+		default:
 		}
 		c.inItem(from, i)
 	}

@@ -54,6 +54,8 @@ func (r AuthorityRule) callers() (names []string) {
 
 func (r AuthorityRule) normal() AuthorityRule { return r }
 
+func (r AuthorityRule) clone() AuthorityRule { return r }
+
 func (r AuthorityRule) header() header {
 	return header{resource: r.Resource, regex: r.Regex, mode: r.Mode}
 }

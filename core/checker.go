@@ -100,13 +100,14 @@ func (c *checker) regex(field, pattern string) {
 
 // pattern notes the size of a pattern, or why it cannot be compiled.
 func (c *checker) pattern(field string, bytes int64, err error) {
-	if bad, ok := errors.AsType[*syntax.Error](err); ok {
+	switch bad, isSyntax := errors.AsType[*syntax.Error](err); {
+	case isSyntax:
 		c.conflict(field, "", fmt.Sprintf("a regex in Go's syntax (%s: %s)", bad.Code, quote(bad.Expr)))
-	} else if err != nil {
+	case err != nil:
 		c.conflict(field, "", "a valid pattern ("+err.Error()+")")
-	} else if bytes > maxPatternBytes {
+	case bytes > maxPatternBytes:
 		c.conflict(field, "", fmt.Sprintf("a simpler pattern: this one needs %d MiB of memory, and one may have %d", bytes>>20, maxPatternBytes>>20))
-	} else {
+	default:
 		c.patternBytes, c.patternField = c.patternBytes+bytes, field
 	}
 }

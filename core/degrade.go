@@ -117,6 +117,8 @@ func (r DegradeRule) check() checker {
 
 func (r DegradeRule) normal() DegradeRule { return r.WithDefaults() }
 
+func (r DegradeRule) clone() DegradeRule { return r }
+
 func (r DegradeRule) header() header {
 	return header{resource: r.Resource, regex: r.Regex, mode: r.Mode, period: r.StatInterval}
 }

@@ -120,6 +120,8 @@ func (r GatewayFlowRule) check() checker {
 
 func (r GatewayFlowRule) normal() GatewayFlowRule { return r.WithDefaults() }
 
+func (r GatewayFlowRule) clone() GatewayFlowRule { return r }
+
 func (r GatewayFlowRule) header() header {
 	h := header{resource: r.Resource, mode: r.Mode, period: periodOf(r.Grade, r.Interval)}
 	if r.ClusterMode {

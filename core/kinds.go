@@ -32,11 +32,13 @@ func Kinds() []Kind {
 }
 
 // A spec is what a type of rule, R, must do. All but normal expect the defaults to be
-// filled in. A rule that holds slices or pointers also has a method clone() R.
+// filled in.
 type spec[R any] interface {
 	compilable
 	// normal returns the rule with its defaults filled in.
 	normal() R
+	// clone returns a copy that shares no slice or pointer with the rule.
+	clone() R
 	check() checker
 	// identity is equal for rules that are the same: alike in all but Extra.
 	identity(maphash.Seed) uint64

@@ -124,8 +124,9 @@ func (p *Plan) stepsForCaller(c *caller, scratch *[]boundStep) []boundStep {
 		}
 		steps = append(steps, s)
 	}
-	*scratch = append(steps, own...)
-	return *scratch
+	steps = append(steps, own...)
+	*scratch = steps
+	return steps
 }
 
 // names reports whether a step spells out the name of a resource's origin or entrance.

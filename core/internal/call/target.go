@@ -80,7 +80,8 @@ func (c *Call) provide(needs *Needs) {
 // mergeTargets puts the steps of several resources in the order of checking, and
 // the resources in the order of locking.
 func (c *Call) mergeTargets() {
-	steps := append(c.allSteps[:0], c.steps...)
+	steps := c.allSteps[:0]
+	steps = append(steps, c.steps...)
 	for i := 1; i < c.own; i++ {
 		for _, s := range c.targets[i].plan.stepsFor(c.Origin, &c.callerSteps) {
 			if s.target = int32(i); !s.Inbound {

@@ -65,7 +65,8 @@ func (s *Set) lockFrom(first int, lane *Lane, now int64, exact bool) (obstacle *
 	parentGathered := false
 	for i := first; i < len(s.holds); i++ {
 		h := &s.holds[i]
-		spread, ok := h.meter.spread.Load(), false
+		var ok bool
+		spread := h.meter.spread.Load()
 		if spread == nil {
 			ok = h.lockHome(now, h.role == Nested && parentGathered)
 		} else {
