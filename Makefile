@@ -20,15 +20,17 @@ TAGS ?= $(shell test "$$(uname)" = Linux && test -S /var/run/docker.sock && dock
 
 GO_TEST = go test $(RACE) -tags="$(TAGS)" -count=1 -timeout=30m -p=2
 
-.PHONY: test lint tidy bench bench-java soak
+.PHONY: test lint tidy pin bench bench-java soak
 
 # The integration suites mostly wait, so the other modules are tested beside them.
+# Tests of allocation run again without the race detector, under which pools drop items.
 test:
 	@export SLUICE_TEST_REPORT=$$(mktemp); status=0; \
 	(cd integration && $(GO_TEST) ./stores ./...) & integration=$$!; \
 	for module in $(filter-out integration bench,$(MODULES)); do \
 		(cd $$module && $(GO_TEST) ./...) || status=1; \
 	done; \
+	go test -count=1 -run 'Allocat|TheDefaultRoom' ./core ./adapter/sluicehttp || status=1; \
 	(cd bench && $(GO_TEST) ./ratios) || status=1; \
 	wait $$integration || status=1; \
 	printf '\nReal servers:\n'; sort -u "$$SLUICE_TEST_REPORT"; rm "$$SLUICE_TEST_REPORT"; \
@@ -43,6 +45,14 @@ lint:
 
 tidy:
 	@for module in $(MODULES); do go -C $$module mod tidy || exit 1; done
+
+# "go get" ignores a module's replace line, so each adapter must require a real commit of the root.
+pin:
+	@version=v0.0.0-$$(TZ=UTC git log -1 --abbrev=12 --date=format-local:%Y%m%d%H%M%S --format=%cd-%h); \
+	for module in $(filter adapter/%,$(MODULES)); do \
+		go -C $$module mod edit -require=$$(go list -m)@$$version || exit 1; \
+	done
+	@$(MAKE) --no-print-directory tidy
 
 bench:
 	go -C bench test -run='^$$' -bench='$(value BENCH)' -benchmem -cpu=1,2 -count=$(COUNT) -timeout=3h ./... | go -C bench run ./ratios

@@ -42,16 +42,23 @@ func NewGuard[C any](engine *core.Engine, template func(route string) string, op
 // If it may, serve it with the call as its context, and then call [Call.End], even
 // after a panic. If not, answer with [Guard.Refusal] of the error.
 func (g *Guard[C]) Begin(ctx context.Context, c C, r Request) (*Call, error) {
-	call := new(Call)
-	if err := g.begin(ctx, call, c, &r); err != nil {
+	call, v := new(Call), g.newView()
+	v.Request = r
+	if err := g.begin(ctx, call, c, v); err != nil {
 		return nil, err
 	}
 	return call, nil
 }
 
-func (g *Guard[C]) begin(ctx context.Context, call *Call, c C, r *Request) error {
+func (g *Guard[C]) newView() *view {
 	v, _ := g.views.Get().(*view)
-	if v.read(r); g.options.Route != nil {
+	return v
+}
+
+// begin fills in a new call, and gives the view back.
+func (g *Guard[C]) begin(ctx context.Context, call *Call, c C, v *view) error {
+	call.hideQuotas = g.options.HideQuotas
+	if v.read(); g.options.Route != nil {
 		v.Route = cmp.Or(g.options.Route(c), v.Route)
 	}
 	g.findResources(v, c)
@@ -66,23 +73,22 @@ func (g *Guard[C]) begin(ctx context.Context, call *Call, c C, r *Request) error
 		call.entry.End(core.Inconclusive)
 		err = g.enter(ctx, call, c, v)
 	}
-	v.reset()
 	g.views.Put(v)
 	return err
 }
 
 func (g *Guard[C]) enter(ctx context.Context, call *Call, c C, v *view) (err error) {
-	*call = Call{Context: ctx, hideQuotas: g.options.HideQuotas}
 	resources := v.resources
 	if outer, ok := ctx.Value(callKey{}).(*Call); ok && outer.met.isFor(g.engine, v) && g.options.Origin == nil && g.options.Args == nil {
 		call.outer = outer
 		resources = slices.DeleteFunc(slices.Clone(resources), outer.met.has)
 	}
 	if len(resources) == 0 {
+		call.Context = ctx
 		return nil
 	}
 
-	var room [6]core.CallOption
+	var room [4]core.CallOption
 	options := append(room[:0], core.Inbound())
 	if v.Target != "" {
 		options = append(options, core.WithRequest(v))
@@ -110,7 +116,7 @@ func (g *Guard[C]) enter(ctx context.Context, call *Call, c C, v *view) (err err
 	if call.entry, err = g.engine.Enter(ctx, resources[0], options...); err != nil {
 		return err
 	}
-	call.Context = call.entry.Context()
+	call.Context = call.entry.ContextInPlace()
 	if !v.final {
 		call.met = &met{engine: g.engine, path: v.path}
 		call.met.resources = append(call.met.room[:0], v.resources...)

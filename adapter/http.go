@@ -43,12 +43,14 @@ type exchange struct {
 // was let in. If so, handle has run and returned the response's status; if not,
 // Serve has answered. The route is as in [Request].
 func (g *Guard[C]) Serve(c C, w http.ResponseWriter, r *http.Request, route string, handle func(Visit) (status int)) bool {
-	x, request := new(exchange), HTTPRequest(r, route)
-	if err := g.begin(r.Context(), &x.call, c, &request); err != nil {
+	x, v := new(exchange), g.newView()
+	v.fromHTTP(r, route)
+	if err := g.begin(r.Context(), &x.call, c, v); err != nil {
 		g.Refuse(c, w, err)
 		return false
 	}
-	x.request, x.writer = *r.WithContext(&x.call), ResponseWriter{ResponseWriter: w, Call: &x.call}
+	x.request = *r.WithContext(&x.call)
+	x.writer.ResponseWriter, x.writer.Call = w, &x.call
 	outcome := core.Failure // stands if handle panics
 	defer func() {
 		x.call.End(outcome)
@@ -58,8 +60,10 @@ func (g *Guard[C]) Serve(c C, w http.ResponseWriter, r *http.Request, route stri
 			r.Pattern, r.MultipartForm = x.request.Pattern, x.request.MultipartForm
 		}
 	}()
-	for name, value := range x.call.Headers() {
-		w.Header().Set(name, value)
+	if headers := x.call.Headers(); headers != nil { // even an empty range over a map takes time
+		for name, value := range headers {
+			w.Header().Set(name, value)
+		}
 	}
 	visit := Visit{Request: &x.request, Writer: &x.writer, Context: &x.call, Timeout: x.call.Timeout()}
 	if len(r.Header["Upgrade"]) > 0 || r.Method == http.MethodConnect {
@@ -70,8 +74,15 @@ func (g *Guard[C]) Serve(c C, w http.ResponseWriter, r *http.Request, route stri
 }
 
 // HTTPRequest describes a net/http request to a guard.
-func HTTPRequest(r *http.Request, route string) Request {
-	request := Request{Method: cmp.Or(r.Method, http.MethodGet), Target: r.RequestURI, Route: route, Fields: (*httpFields)(r)}
+func HTTPRequest(r *http.Request, route string) (request Request) {
+	request.fromHTTP(r, route)
+	return request
+}
+
+// fromHTTP sets each field that a net/http request has, and clears the others.
+func (request *Request) fromHTTP(r *http.Request, route string) {
+	request.Method, request.Target, request.Route = cmp.Or(r.Method, http.MethodGet), r.RequestURI, route
+	request.RoutedPath, request.Procedure, request.IgnoreCase, request.Fields = "", "", false, (*httpFields)(r)
 	// Middleware changes the URL, and leaves RequestURI as the client sent it.
 	if rest, ok := strings.CutPrefix(r.RequestURI, r.URL.Path); !ok || rest != "" && rest[0] != '?' || r.URL.Path == "" {
 		request.RoutedPath = cmp.Or(r.URL.EscapedPath(), "/")
@@ -79,7 +90,6 @@ func HTTPRequest(r *http.Request, route string) Request {
 	if request.Target == "" { // no server made this request
 		request.Target = r.URL.RequestURI()
 	}
-	return request
 }
 
 type httpFields http.Request

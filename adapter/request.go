@@ -71,29 +71,23 @@ type view struct {
 	final     bool     // it has reached its handler, so no router or guard lies further in
 }
 
-func (v *view) read(r *Request) {
-	v.Request = *r
-	if r.Target == "" {
+// read begins the work on v.Request.
+func (v *view) read() {
+	v.final, v.readings = false, v.readings[:0]
+	v.path, v.query = paths.SplitTarget(v.Target)
+	if v.Target == "" {
+		v.routed = 0
 		return
 	}
-	v.Method = strings.ToUpper(r.Method) // some servers take "post" for POST
-	v.path, v.query = paths.SplitTarget(r.Target)
-	if r.RoutedPath == "" || r.RoutedPath == v.path {
+	v.Method = strings.ToUpper(v.Method) // some servers take "post" for POST
+	if v.RoutedPath == "" || v.RoutedPath == v.path {
 		v.readings = paths.AppendReadings(v.readings, v.path)
 		v.routed = len(v.readings)
 		return
 	}
-	v.readings = paths.AppendReadings(v.readings, r.RoutedPath)
+	v.readings = paths.AppendReadings(v.readings, v.RoutedPath)
 	v.routed = len(v.readings)
 	v.readings = paths.AppendReadings(v.readings, v.path)
-}
-
-func (v *view) reset() {
-	clear(v.readings)
-	clear(v.resources)
-	v.Request, v.index, v.final = Request{}, nil, false
-	v.path, v.query, v.routed, v.target = "", "", 0, core.Target{}
-	v.readings, v.resources = v.readings[:0], v.resources[:0]
 }
 
 // Field implements [core.Request].

@@ -111,8 +111,8 @@ func NewRPCGuard(engine *core.Engine, protocol Protocol, options *RPCOptions) *R
 // Serve guards one call from beginning to end, and returns the error for its
 // client. A handler that returns a nested call's refusal passes that refusal on.
 func (g *RPCGuard) Serve(ctx context.Context, rpc *RPC, handle func(*Call) error) error {
-	call := new(Call)
-	if err := g.guard.begin(ctx, call, rpcCall{ctx, rpc.Message}, &rpc.Request); err != nil {
+	call, err := g.guard.Begin(ctx, rpcCall{ctx, rpc.Message}, rpc.Request)
+	if err != nil {
 		return g.answer(ctx, rpc, err)
 	}
 	outcome := core.Failure // stands if handle panics
@@ -122,7 +122,7 @@ func (g *RPCGuard) Serve(ctx context.Context, rpc *RPC, handle func(*Call) error
 			rpc.SetHeader(name, value)
 		}
 	}
-	err := handle(call)
+	err = handle(call)
 	if outcome = core.Classify(ctx, err, g.protocol.IsFailure); err == nil {
 		return nil
 	}

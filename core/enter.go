@@ -17,7 +17,7 @@ import (
 // call spends nothing under any rule. Enter waits if a queueing rule says so, and returns
 // ctx's error if that ends meanwhile. The call inherits the origin and entrance that ctx carries.
 func (e *Engine) Enter(ctx context.Context, resource string, options ...CallOption) (entry Entry, err error) {
-	entry.ctx = ctx
+	entry.scope.Context = ctx
 	r, _ := e.records.Get().(*record)
 	r.Begin(resource)
 	if err = r.apply(ctx, options); err != nil {
@@ -35,17 +35,17 @@ func (e *Engine) Enter(ctx context.Context, resource string, options ...CallOpti
 	// The entry is filled in early: the caller copies it, which is slow just after it was written.
 	entry.ticket, entry.serial = r.Ticket()
 	entry.resource, entry.timeout = r.Resource(), r.Timeout
-	entry.origin, entry.entrance, entry.web, entry.priority = r.Origin, r.Entrance, r.Web, priorityAt(r.Level)
+	entry.scope.origin, entry.scope.entrance, entry.scope.web, entry.scope.priority = r.Origin, r.Entrance, r.Web, priorityAt(r.Level)
 	if !r.Admit() {
 		entry.ticket, err = nil, e.refuse(r)
 		e.records.Put(r)
 		return entry, err
 	}
-	if priority := priorityAt(r.Level); priority != entry.priority {
-		entry.priority = priority // a rule has set it
+	if priority := priorityAt(r.Level); priority != entry.scope.priority {
+		entry.scope.priority = priority // a rule has set it
 	}
 	if len(r.args.quotas) > 0 {
-		entry.quotas = r.args.quotaList()
+		entry.scope.quotas = r.args.quotaList()
 	}
 	if len(r.Shadowed) > 0 || len(r.args.changes) > 0 {
 		e.announceAdmission(r)

@@ -12,19 +12,18 @@ import (
 // concurrent use. Whichever copy ends the call first counts, and any later ending does
 // nothing. Neither does ending the entry of a refused call.
 type Entry struct {
-	ctx    context.Context
+	scope  scope        // the caller's context, and what nested calls inherit
 	ticket *call.Ticket // nil if the call was refused
 	serial uint64
 
 	// What must still be known after the end.
 	resource *call.Resource
 	timeout  time.Duration
-	inheritance
 }
 
 // Exit ends the call with the error of its work, which [Classify] judges: any error is a
 // failure to circuit breakers, but for a nested call's refusal and the caller's cancellation.
-func (e Entry) Exit(err error) { exit(e.ctx, e.ticket, e.serial, err) }
+func (e Entry) Exit(err error) { exit(e.scope.Context, e.ticket, e.serial, err) }
 
 // Abandon ends a call that was cut short by its own caller: it is End([Inconclusive]).
 func (e Entry) Abandon() { e.End(Inconclusive) }
@@ -76,11 +75,23 @@ func (e Entry) Allowance() (allowance Allowance, ok bool) {
 // origin, priority and entrance; if it has no entrance, its resource becomes theirs.
 func (e Entry) Context() context.Context {
 	if e.ticket == nil {
-		return e.ctx
+		return e.scope.Context
 	}
-	s := &scope{e.ctx, e.inheritance}
+	return new(e.scope).enteredBy(e.resource)
+}
+
+// ContextInPlace is [Entry.Context] without its allocation, for an entry that is on
+// the heap already. Call it before the entry is shared, and never overwrite the entry.
+func (e *Entry) ContextInPlace() context.Context {
+	if e.ticket == nil {
+		return e.scope.Context
+	}
+	return e.scope.enteredBy(e.resource)
+}
+
+func (s *scope) enteredBy(resource *call.Resource) *scope {
 	if s.entrance == "" {
-		s.entrance = entranceNamed(e.resource.Name)
+		s.entrance = entranceNamed(resource.Name)
 	}
 	return s
 }

@@ -224,7 +224,7 @@ func (l *quotaList) charge(n int64) {
 // Charge adds a cost that is known only afterwards, such as a model's tokens, to each
 // quota that the call was admitted under. It may overdraw them, and later calls are then refused
 // until the period gives the units back. It works before and after the call's end.
-func (e Entry) Charge(n int) { e.quotas.charge(int64(n)) }
+func (e Entry) Charge(n int) { e.scope.quotas.charge(int64(n)) }
 
 // Charge is [Entry.Charge] for a handler that has only a context. It charges the
 // innermost call around ctx that has any quota.

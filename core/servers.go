@@ -113,4 +113,4 @@ func needsOf(rule Rule) ruleNeeds {
 
 // HasQuotas reports whether [Entry.Quotas] may yield any. Unlike that, it never
 // allocates, so a server can ask it for each request.
-func (e Entry) HasQuotas() bool { return e.quotas.step != nil }
+func (e Entry) HasQuotas() bool { return e.scope.quotas.step != nil }

@@ -6,6 +6,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -132,12 +134,15 @@ func TestQueuedRequestThatTimesOutIsNotServed(t *testing.T) {
 }
 
 func TestAllocations(t *testing.T) {
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("the race detector makes pools drop what they are given")
+	}
 	mux := routes(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	guarded := sluicehttp.Handler(adaptertest.NewEngine(t, adaptertest.Limit(1e6, "/orders/{id}")).Engine, mux, nil)
 	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/orders/1", nil)
 	count := func(h http.Handler) float64 { return testing.AllocsPerRun(100, func() { h.ServeHTTP(w, r) }) }
-	if extra := count(guarded) - count(mux); extra > 4 {
-		t.Errorf("a passing request makes %v more allocations, want at most 4", extra)
+	if extra := count(guarded) - count(mux); extra > 2 {
+		t.Errorf("a passing request makes %v more allocations, want at most 2", extra)
 	}
 }
 

@@ -61,6 +61,27 @@ func TestProgramsLinkOnlyWhatTheyUse(t *testing.T) {
 	}
 }
 
+// Whatever the root module requires, importing Sluice raises a user's version of.
+func TestTheRootModuleRequiresNoFramework(t *testing.T) {
+	modules := filesEnding(t, "go.mod")
+	for _, heavy := range []string{
+		"gin-gonic", "labstack", "gofiber", "cloudwego", "connectrpc", "kratos", "go-chi", "gorilla", "zeromicro",
+		"opentelemetry", "testcontainers", "docker", "moby", "k8s.io", "chromedp", "\nreplace",
+	} {
+		if strings.Contains(modules["go.mod"], heavy) {
+			t.Errorf("go.mod has %q", heavy)
+		}
+	}
+}
+
+func TestAdapterModulesCanBeFetched(t *testing.T) {
+	for name, text := range filesEnding(t, "go.mod") {
+		if strings.HasPrefix(name, "adapter/") && strings.Contains(text, "/sluice v0.0.0\n") {
+			t.Errorf("%s requires a version of the root that does not exist; run make pin", name)
+		}
+	}
+}
+
 func TestEveryPackageSaysWhatItIsFor(t *testing.T) {
 	if silent := strings.TrimSpace(goList(t, "-f", `{{if and .GoFiles (not .Doc)}}{{.ImportPath}}{{end}}`, "./...")); silent != "" {
 		t.Errorf("no package comment:\n%s", silent)
