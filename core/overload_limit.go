@@ -64,7 +64,7 @@ func (s *adaptiveStep) Reserve(c *call.Call, t *call.Target, _ *call.Step) call.
 	limit.Mutex.Lock()
 	limit.Join(waiter)
 	// Most of the time before its deadline is left for the call's work.
-	wait := min(limit.MaxWait(c.Level, s.maxWait), waitBudget(c)/2)
+	wait := min(limit.MaxWait(c.Level, c.Now, s.maxWait), waitBudget(c)/2)
 	limit.Mutex.Unlock()
 	if ctx.Err() == nil {
 		_ = c.Path.Sleep(ctx, time.Duration(wait)) // the waiter's state says how it went

@@ -1,63 +1,60 @@
 package adaptive
 
 import (
+	"cmp"
 	"math"
 	"time"
 )
 
-var Trace func(format string, args ...any)
-
-type phase uint8
-
-const (
-	starting phase = iota
-	watching
-	probing
-	holding
-)
-
-const (
-	minWindow    = float64(50 * time.Millisecond)
-	firstSamples = 10
-	probePeriod  = int64(16 * time.Second)
-	clockSkew    = int64(time.Second)
-)
-
+// A controller finds the limit. It rests on one fact: up to its capacity, a service
+// answers at its unloaded latency, and beyond it each further call in flight only waits.
+// So a service with 100 calls in flight at 2.5 times its unloaded latency has room for 40.
+//
+// The hard part is to know the unloaded latency, since a slow service and a backlog look
+// alike. The controller tells them apart with a probe: it cuts the limit for a
+// moment, and sees whether the latency falls.
 type controller struct {
 	phase       phase
 	limit       float64
 	ceiling     int64
 	observeOnly bool
-	overloaded  bool
 
-	unloaded float64
-	latency  float64
-	spread   float64
+	unloaded baseline
+	last     reading // of the last window
 
-	window   window
-	skip     int64
-	notUntil int64
+	window window
+	// After a change of limit, calls admitted under the old one say nothing about the
+	// new. So the window starts only after that many calls have ended.
+	skip int64
 
-	trend      samples
-	trendStart int64
-	queueing   int
+	loose float64 // the loose limit that recent traffic calls for
+	trend trend   // while watching
+	probe probe   // while probing
 
-	probe     probe
-	capacity  float64
-	nextProbe int64
-	heldAt    int64
+	overloaded   bool
+	overloadedAt int64   // when it last was; 0 for never
+	capacity     float64 // in calls in flight, as of the last probe
+	nextProbe    int64
 }
 
-type probe struct {
-	before     point
-	throughput float64
-	until      int64
-	routine    bool
-	followed   bool
-	doubts     int
-	from       float64
-}
+type phase uint8
 
+const (
+	starting phase = iota // too few calls have ended to know anything, so there is no limit
+	watching              // no overload: the limit is loose, and only catches a surge
+	probing               // the limit is cut, to measure the unloaded latency
+	holding               // overload: the limit is just above the capacity
+)
+
+const (
+	startingSamples = 6
+	minStartLimit   = 16
+
+	// waryFor is how long after an overload a rise in latency is taken for its return.
+	waryFor = int64(75 * time.Second)
+)
+
+// slots returns the limit in force.
 func (c *controller) slots() int64 {
 	if c.phase == starting {
 		return c.ceiling
@@ -65,206 +62,164 @@ func (c *controller) slots() int64 {
 	return min(c.ceiling, int64(c.limit+0.5))
 }
 
-func target(capacity float64) float64 { return 1.1*capacity + 1.1*math.Sqrt(capacity) }
+func (c *controller) wary(now int64) bool { return c.overloadedAt != 0 && now-c.overloadedAt < waryFor }
 
-func guard(busy float64) float64 { return 3.5*busy + 3*math.Sqrt(busy) + 6 }
-
+// update runs after each call's end, and moves the limit whenever a window is complete.
 func (c *controller) update(now, inFlight int64) {
-	w := &c.window
-	if c.phase == starting {
-		if s := w.telling(0); s.n >= firstSamples {
-			c.phase, c.latency, c.spread = watching, s.mean().latency, 0.5
-			c.setLimit(max(64, 3*float64(inFlight)), inFlight)
-			c.skip = inFlight
-			c.window = window{start: now}
-		}
-		return
-	}
-	if c.skip > 0 || now < c.notUntil {
+	switch w := &c.window; {
+	case c.phase == starting:
+		c.start(now, inFlight)
+	case c.skip > 0:
 		c.skip--
-		c.window = window{start: now}
-		return
-	}
-	if float64(now-w.start) < minWindow {
-		return
-	}
-	s := w.telling(c.unloaded)
-	if !c.enough(&s, float64(now-w.start)) {
-		if s.n == 0 {
-			c.window = window{start: now}
+		*w = window{start: now}
+	case now-w.start >= minWindow:
+		r := w.read(now, inFlight, c.unloaded.latency)
+		if r.n == 0 {
+			*w = window{start: now}
+		} else if c.complete(&r) {
+			c.decide(&r)
+			c.last, *w = r, window{start: now}
 		}
-		return
 	}
-	p := s.mean()
-	ph := c.phase
-	switch c.phase {
-	case watching:
-		c.watch(&s, now, inFlight)
-	case probing:
-		if now < c.probe.until {
-			return
-		}
-		c.judgeProbe(&s, now, inFlight)
-	case holding:
-		c.hold(p, now, inFlight)
-	}
-	if Trace != nil {
-		Trace("%7.2f ph %d>%d n=%4.0f x=%6.1f R=%6.1f B=%6.1f cap=%5.1f L=%6.1f cv=%.2f full=%d/%d", float64(now%1e12)/1e9, ph, c.phase, s.n, p.inFlight, p.latency/1e6, c.unloaded/1e6, c.capacity, c.limit, c.spread, w.foundFull, w.arrivals)
-	}
-	c.latency, c.window = p.latency, window{start: now}
 }
 
-func (c *controller) enough(s *samples, elapsed float64) bool {
-	if s.n < firstSamples {
+// start sets the first limit, from the calls that have gathered by the time the quickest
+// few have ended. A healthy service will not need much more.
+func (c *controller) start(now, inFlight int64) {
+	if r := c.window.read(now, inFlight, 0); r.n >= startingSamples {
+		c.phase, c.last, c.unloaded.spread = watching, r, 0.5
+		c.limit, c.skip, c.window = max(minStartLimit, 2.5*float64(inFlight)), inFlight, window{start: now}
+	}
+}
+
+// complete reports whether a window has enough samples for the decision at hand. Usually
+// that is a mean latency within 5%, over more than one round of calls.
+func (c *controller) complete(r *reading) bool {
+	if r.n < 10 || c.phase == probing && c.probe.routine && r.elapsed < float64(clockSkew/2) {
 		return false
 	}
-	latency, spread := s.mean().latency, max(c.spread, s.spread())
-	stdErr := spread / math.Sqrt(s.n)
-	change := max(latency/c.latency, c.latency/latency) - 1
+	spread := max(c.unloaded.spread, r.spread())
+	if c.phase == probing && !c.unloaded.verified {
+		spread = r.spread()
+	}
+	stdErr, rounds := spread/math.Sqrt(r.n), r.elapsed/r.point.latency
+	precise := rounds >= 1.5 && (stdErr <= 0.05 && r.n >= 30 || r.n >= 2000)
+	sparse := rounds >= 8 && stdErr <= 0.11 && r.elapsed >= float64(time.Second)
+	return precise || sparse || c.urgent(r, stdErr, rounds)
+}
+
+// urgent reports whether a decision should not wait for precision.
+func (c *controller) urgent(r *reading, stdErr, rounds float64) bool {
+	if c.phase == probing { // the cut may be refusing healthy calls
+		farSlower := c.unloaded.verified && math.Log(r.point.latency/c.unloaded.latency) > 0.3+3*stdErr
+		tooLong := r.n >= 50 && rounds >= 20 && r.elapsed >= float64(5*time.Second)
+		return farSlower && !c.overloaded && rounds >= 1.5 || tooLong
+	}
+	changed := math.Abs(math.Log(r.point.latency/c.last.point.latency)) > 0.25+3.5*stdErr
+	surge := c.phase == watching && stdErr <= 0.12
+	return (changed || surge) && r.crowded() && rounds >= 0.5*c.unloaded.burstiness()
+}
+
+func (c *controller) decide(r *reading) {
 	switch {
-	case c.phase != probing && c.window.crowded() && elapsed >= latency/2 && change > 0.3+4*stdErr:
-		return true
-	case c.phase == watching && c.window.crowded() && elapsed >= latency/2 && stdErr <= 0.1:
-		return true
-	case elapsed < 1.5*latency:
-		return false
+	case c.observeOnly:
+		c.estimate(r)
+	case c.phase == watching && r.crowded():
+		c.meetSurge(r)
+	case c.phase == watching:
+		c.watch(r)
+	case c.phase == probing:
+		c.judgeProbe(r)
+	default:
+		c.hold(r)
 	}
-	return stdErr <= 0.05 && s.n >= 30 || s.n >= 2000 || elapsed >= 20*latency && stdErr <= 0.1
 }
 
 func (c *controller) setLimit(limit float64, inFlight int64) {
 	limit = max(1, min(limit, float64(c.ceiling)))
-	if c.window.crowded() && limit > 1.2*c.limit {
-		c.skip = int64(limit)
-	}
 	if limit < 0.85*float64(inFlight) {
 		c.skip = inFlight + int64(limit)
+	} else if limit > 1.2*c.limit && inFlight+1 >= c.slots() {
+		c.skip = int64(limit)
 	}
 	c.limit = limit
 }
 
-func (c *controller) learn(s *samples, weight float64) {
-	if c.unloaded == 0 {
-		weight = 1
+// watch keeps the loose limit in step with the traffic, and looks for a growing backlog.
+func (c *controller) watch(r *reading) {
+	wary := c.wary(r.now)
+	if wary && c.unloaded.lowerTo(r) {
+		c.overloadedAt = r.now // other instances have probed, so their backend is still overloaded
 	}
-	c.unloaded += weight * (s.mean().latency - c.unloaded)
-	c.spread += weight * (s.spread() - c.spread)
-}
-
-func (c *controller) watch(s *samples, now, inFlight int64) {
-	p := s.mean()
-	if c.window.crowded() {
-		c.trend, c.queueing = samples{}, 0
-		if p.latency < 1.3*c.unloaded {
-			c.setLimit(2*c.limit, inFlight)
-		} else {
-			c.startProbe(p, inFlight)
-		}
-		return
-	}
-	if c.unloaded == 0 {
-		c.learn(s, 1)
-	}
-	if c.trend.n == 0 {
-		c.trendStart = c.window.start
-	}
-	c.trend.merge(s)
-	if slope, stdErr := c.trend.slope(); float64(now-c.trendStart) >= 4*p.latency && (stdErr <= 0.15 || c.trend.n >= 5000) {
-		switch {
-		case slope < 0.25 || c.trend.mean().latency < c.unloaded:
-			c.learn(&c.trend, 0.5)
-			c.queueing = 0
-		case slope > 0.5 && p.latency > 1.4*c.unloaded:
-			c.queueing++
-		default:
-			c.queueing = 0
-		}
-		c.trend = samples{}
-	}
-	busy := min(p.inFlight, p.throughput()*c.unloaded)
-	if (c.queueing >= 2 || now-c.heldAt < 30e9 && p.latency > 1.4*c.unloaded) && p.inFlight > target(busy) {
-		c.trend, c.queueing = samples{}, 0
-		c.startProbe(p, inFlight)
-		return
-	}
-	if loose := guard(busy); loose > c.limit {
-		c.limit = min(loose, 1.5*c.limit)
-	} else {
-		c.limit += (loose - c.limit) * min(1, float64(now-c.window.start)/15e9)
-	}
-}
-
-func (c *controller) startProbe(p point, inFlight int64) {
-	c.phase, c.probe = probing, probe{before: p, throughput: p.throughput(), from: c.limit}
-	c.cut(p, 0.3, inFlight)
-}
-
-func (c *controller) cut(p point, deepest float64, inFlight int64) {
-	share := 0.6
-	if c.unloaded > 0 {
-		share = min(max(0.92*c.unloaded/p.latency, deepest), 0.72)
-	}
-	c.setLimit(math.Floor(share*p.inFlight), inFlight)
-	c.skip = inFlight + int64(c.limit)
-}
-
-func (c *controller) judgeProbe(s *samples, now, inFlight int64) {
-	p, pr := s.mean(), &c.probe
-	before := pr.before
-	pr.before, pr.throughput = p, max(pr.throughput, p.throughput())
-	fell, cut := math.Log(before.latency/p.latency), math.Log(before.inFlight/p.inFlight)
-	followed := cut > 0.1 && fell > 0.6*cut
-	pr.followed = pr.followed || followed
-	noise := 1 + 0.03 + 1.5*s.spread()/math.Sqrt(s.n)
+	backlog := c.trend.follow(r, &c.unloaded, wary) || wary && r.point.latency > 1.4*c.unloaded.latency
+	loose := c.unloaded.loose(r.point)
+	c.loose = cmp.Or(c.loose, loose)
+	c.loose += (loose - c.loose) * min(0.5, 0.1+r.elapsed/float64(4*time.Second))
 	switch {
-	case p.latency < c.unloaded*noise && p.latency > c.unloaded/noise:
-		c.learn(s, 0.5)
-	case followed && c.limit > 1 && c.window.crowded():
-		pr.doubts = 0
-		c.cut(p, 0.5, inFlight)
-		return
-	case p.latency < c.unloaded || c.unloaded == 0:
-		c.learn(s, 1)
-	case pr.routine && pr.from > 0.85*target(c.capacity):
-	case pr.doubts == 0 || pr.doubts < 4 && math.Abs(fell) > math.Log(noise)*1.5:
-		pr.doubts++
-		return
+	case backlog && r.point.inFlight > 1.1*c.unloaded.target(c.unloaded.busy(r.point)):
+		c.suspectOverload(r)
+	case c.loose > c.limit:
+		c.limit = min(c.loose, 1.5*c.limit)
+	default: // slowly, so that the limit remembers the last burst
+		c.limit += (c.loose - c.limit) * min(1, r.elapsed/float64(15*time.Second))
+	}
+}
+
+// meetSurge decides on traffic that has reached the loose limit.
+func (c *controller) meetSurge(r *reading) {
+	c.trend = trend{}
+	switch slowdown := r.point.latency / c.unloaded.latency; {
+	case r.point.inFlight < 0.7*float64(c.slots()) && slowdown < 2.5: // these calls are from before the surge
+	case slowdown < 1.3:
+		c.setLimit(2*c.limit, r.inFlightNow)
 	default:
-		c.learn(s, 1)
+		c.suspectOverload(r)
 	}
-	if !pr.followed && !c.overloaded {
-		c.phase = watching
-		c.setLimit(max(pr.from, 2*c.limit), inFlight)
-		return
-	}
-	c.phase, c.overloaded = holding, true
-	c.capacity = pr.throughput * c.unloaded
-	c.setLimit(target(c.capacity), inFlight)
-	period := probePeriod
-	for float64(period) < 8*max(4*c.unloaded, 100/pr.throughput) {
-		period *= 2
-	}
-	c.nextProbe = now - now%period + period
 }
 
-func (c *controller) hold(p point, now, inFlight int64) {
-	capacity, crowded := p.throughput()*c.unloaded, c.window.crowded()
-	c.heldAt = now
+func (c *controller) suspectOverload(r *reading) {
+	c.trend = trend{}
+	if capacity := c.unloaded.busy(r.point); c.wary(r.now) && capacity > 0.75*c.capacity {
+		c.startHolding(max(c.capacity, capacity), r) // it is the overload that was just measured
+	} else {
+		c.startProbe(r)
+	}
+}
+
+func (c *controller) startHolding(capacity float64, r *reading) {
+	c.phase, c.overloaded, c.overloadedAt, c.capacity = holding, true, r.now, capacity
+	c.nextProbe = nextRoutineProbe(r.now, capacity, c.unloaded.latency)
+	c.setLimit(c.unloaded.target(capacity), r.inFlightNow)
+}
+
+// hold steers the limit of an overloaded service.
+func (c *controller) hold(r *reading) {
+	c.overloadedAt = r.now
+	c.unloaded.lowerTo(r)
+	slowdown, target := r.point.latency/c.unloaded.latency, c.unloaded.target(c.unloaded.busy(r.point))
 	switch {
-	case p.latency < 1.1*c.unloaded && !crowded:
+	case slowdown < 1.25 && !r.crowded():
 		c.phase, c.overloaded = watching, false
-		c.limit *= 1.3
-	case target(capacity) < 0.72*p.inFlight:
-		c.startProbe(p, inFlight)
-	case p.latency < 1.05*c.unloaded:
-		c.setLimit(max(1.25*c.limit, target(capacity)), inFlight)
-	case now >= c.nextProbe:
-		c.phase = probing
-		c.probe = probe{before: p, throughput: p.throughput(), from: c.limit, routine: true, until: c.nextProbe + 2*clockSkew}
-		c.notUntil = c.nextProbe + clockSkew
-		c.setLimit(0.96*min(capacity, c.limit/target(capacity)*capacity), inFlight)
-		c.skip = inFlight + int64(c.limit)
-	case crowded:
-		c.setLimit(max(0.8*target(c.capacity), c.limit+0.5*(target(capacity)-c.limit)), inFlight)
+		c.limit *= 1.5
+	case target < 0.7*r.point.inFlight:
+		c.startProbe(r)
+	case r.now >= c.nextProbe:
+		c.startRoutineProbe(r)
+	case slowdown < 1.05 || target > 1.2*c.limit:
+		c.setLimit(max(1.2*c.limit, target), r.inFlightNow)
+	case r.crowded():
+		// Without the floor, a service that has become slower would drive the limit down and down.
+		c.setLimit(max(floorShare*c.unloaded.target(c.capacity), (c.limit+target)/2), r.inFlightNow)
+	}
+}
+
+// estimate sets a limit that nobody obeys to what it probably would be.
+func (c *controller) estimate(r *reading) {
+	c.phase = watching
+	c.trend.follow(r, &c.unloaded, c.overloaded && r.mostlyFailed)
+	loose, target := c.unloaded.loose(r.point), c.unloaded.target(c.unloaded.busy(r.point))
+	c.overloaded = r.point.inFlight > loose || c.overloaded && r.point.inFlight > target
+	if c.limit = loose; c.overloaded {
+		c.limit = max(1, target)
 	}
 }

@@ -64,7 +64,7 @@ func (l *Limiter) HasRoom(now, ceiling int64) bool {
 }
 
 func (l *Limiter) writeOffOverdue(now int64) {
-	if float64(now-l.generationStart) > overdueFactor*l.control.latency {
+	if float64(now-l.generationStart) > overdueFactor*l.control.last.point.latency*l.control.unloaded.burstiness() {
 		l.generation, l.generationStart, l.young, l.old = l.generation+1, now, 0, l.young
 		l.serveWaiters()
 	}
@@ -135,18 +135,25 @@ func (l *Limiter) serveWaiters() {
 // MaxWait returns how long a call of that level should wait for a slot, given the longest
 // that it may. Once overload is certain, only the most important calls wait long: the
 // others are better off with a quick refusal. Until then the queue absorbs bursts.
-func (l *Limiter) MaxWait(level int, longest int64) int64 {
-	if level == 0 || !l.control.overloaded {
+func (l *Limiter) MaxWait(level int, now, longest int64) int64 {
+	c := &l.control
+	if level == 0 || !c.overloaded && !c.wary(now) {
 		return longest
 	}
-	return min(longest, max(minWait, int64(l.control.unloaded)))
+	wait := 2 * c.unloaded.latency * c.unloaded.burstiness()
+	if c.last.fullShare < 0.95 { // the queue empties now and then, so a longer wait may be rewarded
+		wait *= 2
+	}
+	return min(longest, max(minWait, int64(wait)))
 }
 
 // NoteRefusal counts a refused call.
 func (l *Limiter) NoteRefusal(level int) { l.refused[level]++ }
 
 // Latency returns the recent mean latency, or 0 if no call has ended yet.
-func (l *Limiter) Latency() time.Duration { return time.Duration(l.control.latency) }
+func (l *Limiter) Latency() time.Duration {
+	return time.Duration(l.control.last.latency / max(1, l.control.last.n))
+}
 
 // Limit returns the limit in force.
 func (l *Limiter) Limit() int64 { return l.control.slots() }
@@ -165,5 +172,5 @@ type Status struct {
 
 // Status returns the limiter's state.
 func (l *Limiter) Status() Status {
-	return Status{l.Limit(), l.inFlight(), l.queue.size, l.control.overloaded, time.Duration(l.control.unloaded), l.refused}
+	return Status{l.Limit(), l.inFlight(), l.queue.size, l.control.overloaded, time.Duration(l.control.unloaded.measured), l.refused}
 }

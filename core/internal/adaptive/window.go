@@ -1,6 +1,19 @@
 package adaptive
 
-import "math"
+import (
+	"math"
+	"time"
+)
+
+const (
+	minWindow = int64(50 * time.Millisecond)
+
+	// latencyFloor is the least that a mean latency is taken to be. Below it, changes
+	// come from the scheduler and the garbage collector, and are not worth refusing a call for.
+	latencyFloor = float64(2 * time.Millisecond)
+
+	maxSpread = 4
+)
 
 // samples are sums over calls that have ended. Each call gives a pair: the calls that were
 // in flight when it was admitted, and its latency.
@@ -24,10 +37,12 @@ func (s *samples) merge(other *samples) {
 	s.product += other.product
 }
 
-func (s *samples) mean() point { return point{s.inFlight / s.n, s.latency / s.n} }
+func (s *samples) mean() point { return point{s.inFlight / s.n, max(latencyFloor, s.latency/s.n)} }
 
 // spread returns the standard deviation of the latency as a share of its mean.
-func (s *samples) spread() float64 { return relativeDeviation(s.n, s.latency, s.latency2) }
+func (s *samples) spread() float64 {
+	return min(maxSpread, relativeDeviation(s.n, s.latency, s.latency2)*min(1, s.latency/s.n/latencyFloor))
+}
 
 func relativeDeviation(n, sum, squares float64) float64 {
 	return math.Sqrt(max(0, n*squares/(sum*sum)-1))
@@ -64,22 +79,42 @@ func (w *window) noteArrival(room bool) {
 	}
 }
 
-// crowded reports whether the limit held back a good part of the calls.
-func (w *window) crowded() bool { return 5*w.foundFull > w.arrivals }
+// A reading is a window as the controller sees it.
+type reading struct {
+	samples       // those that say something about load
+	point   point // their mean
 
-// telling returns the samples that say something about load. Failures do if they are slow,
-// as timeouts are: quick ones would make a broken service look idle. Overdue calls do if
-// they are many: a few are hung, and would make a healthy service look slow.
-func (w *window) telling(unloaded float64) samples {
-	s, usual := w.succeeded, unloaded
-	if s.n > 0 {
-		usual = max(unloaded, s.mean().latency) * 0.8
+	now, inFlightNow int64
+	elapsed          float64
+	fullShare        float64 // of the arrivals, those that found no slot
+	mostlyFailed     bool
+}
+
+// crowded reports whether the limit held back a good part of the calls.
+func (r *reading) crowded() bool { return r.fullShare > 0.2 }
+
+// read picks the samples that say something about load. Failures do if they are slow, as
+// timeouts are: quick ones would make a broken service look idle. Overdue calls do if
+// they are the majority: a few are hung, and would make a healthy service look slow.
+func (w *window) read(now, inFlight int64, unloaded float64) reading {
+	r := reading{
+		samples: w.succeeded, now: now, inFlightNow: inFlight, elapsed: float64(now - w.start),
+		fullShare: float64(w.foundFull) / float64(max(1, w.arrivals)), mostlyFailed: w.failed.n > w.succeeded.n,
 	}
-	if w.failed.n > 0 && w.failed.mean().latency > usual {
-		s.merge(&w.failed)
+	if w.failed.n > 0 {
+		usual := max(unloaded, latencyFloor)
+		if r.n > 0 {
+			usual = max(usual, r.mean().latency)
+		}
+		if w.failed.latency/w.failed.n > 0.8*usual {
+			r.merge(&w.failed)
+		}
 	}
-	if w.overdue.n > s.n {
-		s.merge(&w.overdue)
+	if w.overdue.n > r.n {
+		r.merge(&w.overdue)
 	}
-	return s
+	if r.n > 0 {
+		r.point = r.mean()
+	}
+	return r
 }
