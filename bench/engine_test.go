@@ -23,7 +23,7 @@ import (
 // plenty is a limit that no benchmark reaches.
 const plenty = 1e9
 
-func engineWith(b *testing.B, rules core.Rules) *core.Engine {
+func engineWith(b testing.TB, rules core.Rules) *core.Engine {
 	b.Helper()
 	engine := core.New(core.WithLogger(slog.New(slog.DiscardHandler)))
 	b.Cleanup(func() { _ = engine.Close() })

@@ -24,10 +24,14 @@ require (
 
 require (
 	github.com/go-chi/httprate v0.16.1
+	github.com/platinummonkey/go-concurrency-limits v1.0.2
 	go.yaml.in/yaml/v4 v4.0.0
 )
 
-require github.com/zeebo/xxh3 v1.1.0 // indirect
+require (
+	github.com/influxdata/tdigest v0.0.1 // indirect
+	github.com/zeebo/xxh3 v1.1.0 // indirect
+)
 
 require (
 	github.com/alibabacloud-go/alibabacloud-gateway-pop v0.0.6 // indirect

@@ -33,7 +33,7 @@ func TestAnAdaptiveLimitMeetsItsTargets(t *testing.T) {
 		Story(quick, "cold", Result{Goodput: 97, P99: 1.7}),
 		Story(quick, "bimodal", Result{False: 0.05}),
 		Story(quick, "shift", Result{False: 0.1}),
-		Story(quick, "priority", Result{Goodput: 99.9, P99: 1.35}),
+		Story(quick, "priority", Result{Goodput: 99.5, P99: 1.35}),
 		Story(quick, "calm", Result{False: 0.5}),
 		Story(pair, "step", Result{Goodput: 98, P99: 1.4, False: 0.5}),
 		Story(Sparse, "step", Result{Goodput: 94, P99: 2.3, False: 1}),

@@ -1,0 +1,162 @@
+//go:build unix
+
+package bench
+
+import (
+	"bufio"
+	"crypto/sha256"
+	"flag"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/adapter/sluicehttp"
+	"github.com/sluice/sluice/core"
+)
+
+var (
+	cpuDuration = flag.Duration("overload.cpu", 0, "overload a CPU-bound server for this long")
+	cpuCores    = flag.Int("overload.cores", 1, "the cores of that server; its client needs about half of one")
+)
+
+const (
+	cpuWork     = 4 * time.Millisecond
+	cpuDeadline = 500 * time.Millisecond
+)
+
+// TestCPUBoundOverload sends a real server, in a process of its own, three times what it can serve.
+func TestCPUBoundOverload(t *testing.T) {
+	if *cpuDuration == 0 {
+		t.Skip("it needs an idle machine; give -overload.cpu to run it")
+	}
+	for _, guard := range []string{"sluice", "failsafe-go", "none"} {
+		t.Run(guard, func(t *testing.T) {
+			url, stop := startCPUServer(t, guard)
+			timely, admitted := overload(url, 3*float64(*cpuCores)/cpuWork.Seconds(), *cpuDuration)
+			used, perCall := stop()
+			slices.Sort(admitted)
+			t.Logf("%.0f%% of the server's CPU went to the %d calls answered in time; p99 %v",
+				100*float64(timely)*perCall.Seconds()/used.Seconds(), timely, admitted[len(admitted)*99/100].Round(time.Millisecond))
+		})
+	}
+}
+
+// overload returns how many calls were answered in time, and the latency of all that were not refused.
+func overload(url string, perSecond float64, duration time.Duration) (timely int, admitted []time.Duration) {
+	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 2000}, Timeout: cpuDeadline}
+	defer client.CloseIdleConnections()
+	var (
+		mu    sync.Mutex
+		calls sync.WaitGroup
+	)
+	send := func() {
+		start, status := time.Now(), 0
+		if response, err := client.Get(url); err == nil {
+			status = response.StatusCode
+			_ = response.Body.Close()
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if status == http.StatusOK {
+			timely++
+		}
+		if status != http.StatusServiceUnavailable {
+			admitted = append(admitted, time.Since(start))
+		}
+	}
+	for next, end := time.Now(), time.Now().Add(duration); next.Before(end); {
+		time.Sleep(time.Until(next))
+		calls.Go(send)
+		next = next.Add(time.Duration(rand.ExpFloat64() / perSecond * float64(time.Second)))
+	}
+	calls.Wait()
+	return timely, admitted
+}
+
+// startCPUServer runs TestCPUServer. Stop returns the CPU time that it used, and that of one call's work.
+func startCPUServer(t *testing.T, guard string) (url string, stop func() (used, perCall time.Duration)) {
+	server := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestCPUServer$")
+	server.Env = append(os.Environ(), "BENCH_CPU_GUARD="+guard, "GOMAXPROCS="+strconv.Itoa(*cpuCores))
+	input, _ := server.StdinPipe()
+	pipe, _ := server.StdoutPipe()
+	if err := server.Start(); err != nil {
+		t.Fatal(err)
+	}
+	output := bufio.NewReader(pipe)
+	if _, err := fmt.Fscanln(output, &url); err != nil {
+		t.Fatal(err)
+	}
+	return url, func() (used, perCall time.Duration) {
+		_ = input.Close()
+		if _, err := fmt.Fscanln(output, &used, &perCall); err != nil {
+			t.Fatal(err)
+		}
+		_ = server.Process.Kill() // it may have a long backlog
+		_ = server.Wait()
+		return used, perCall
+	}
+}
+
+// TestCPUServer is the other process of TestCPUBoundOverload. It serves until its input ends.
+func TestCPUServer(t *testing.T) {
+	guard := os.Getenv("BENCH_CPU_GUARD")
+	if guard == "" {
+		t.Skip("TestCPUBoundOverload runs it")
+	}
+	const trial = 100_000
+	rounds := int(trial * float64(cpuWork) / float64(cpuTimeOf(func() { spin(trial) })))
+	perCall := cpuTimeOf(func() { spin(50 * rounds) }) / 50
+	server := httptest.NewServer(guardedHandler(t, guard, func(http.ResponseWriter, *http.Request) { spin(rounds) }))
+	used := cpuTimeOf(func() {
+		fmt.Println(server.URL)
+		_, _ = io.Copy(io.Discard, os.Stdin)
+	})
+	fmt.Println(int64(used), int64(perCall))
+}
+
+func guardedHandler(t *testing.T, guard string, work http.HandlerFunc) http.Handler {
+	switch guard {
+	case "sluice":
+		return sluicehttp.Handler(engineWith(t, core.Rules{System: []core.SystemRule{{Adaptive: true}}}), work, nil)
+	case "failsafe-go":
+		acquire := newFailsafeLimiter(t)
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if end := acquire(); end == nil {
+				w.WriteHeader(http.StatusServiceUnavailable)
+			} else {
+				work(w, r)
+				end(false)
+			}
+		})
+	default:
+		return work
+	}
+}
+
+func spin(rounds int) (sum [sha256.Size]byte) {
+	for range rounds {
+		sum = sha256.Sum256(sum[:])
+	}
+	return sum
+}
+
+func cpuTimeOf(f func()) time.Duration {
+	read := func() time.Duration {
+		var usage syscall.Rusage
+		_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	}
+	before := read()
+	f()
+	return read() - before
+}
