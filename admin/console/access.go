@@ -10,6 +10,10 @@ import (
 	"os/user"
 	"slices"
 	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/sluice/sluice/admin/internal/web"
 )
@@ -27,14 +31,18 @@ type User struct {
 // ParseUsers reads lines of the form "NAME ROLE TOKEN", where ROLE is viewer or
 // editor. It skips blank lines and those that begin with #. No error shows a token.
 func ParseUsers(text string) ([]User, error) {
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), text) // PowerShell writes UTF-16
+	if err != nil {
+		return nil, err
+	}
+	if !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
+		return nil, errors.New("the text is not UTF-8; save it as UTF-8")
+	}
 	var users []User
-	for i, line := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
+	for i, line := range strings.Split(text, "\n") {
 		fields := strings.Fields(line)
 		if len(fields) == 0 || strings.HasPrefix(fields[0], "#") {
 			continue
-		}
-		if strings.ContainsRune(line, 0) {
-			return nil, errors.New("the text is not UTF-8; save it as UTF-8")
 		}
 		if len(fields) != 3 || !slices.Contains([]string{"viewer", "editor"}, strings.ToLower(fields[1])) {
 			return nil, fmt.Errorf("line %d: want NAME, then viewer or editor, then TOKEN, with spaces between them", i+1)

@@ -129,11 +129,15 @@ func TestParseUsers(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, users, parsed)
 
+	parsed, err = ParseUsers("\xff\xfe" + strings.Join(strings.Split("vi viewer "+viewerToken, ""), "\x00") + "\x00")
+	require.NoError(t, err)
+	assert.Equal(t, users[1:], parsed, "UTF-16")
+
 	for text, want := range map[string]string{
 		"\ned " + editorToken:           "line 2",
 		"ed " + editorToken + " editor": "line 1",
 		"# nobody":                      "no users",
-		"\xff\xfee\x00d\x00 \x00e\x00":  "UTF-8",
+		"e\x00d\x00 \x00e\x00":          "UTF-8",
 	} {
 		_, err := ParseUsers(text)
 		require.ErrorContains(t, err, want)

@@ -136,6 +136,7 @@ const flowRules = `[
 func fileStore(t *testing.T) string { return filepath.Join(t.TempDir(), "{kind}.json") }
 
 func needsCI(t *testing.T, why string) {
+	t.Helper()
 	if os.Getenv("CI") == "" {
 		t.Skipf("skipped without CI=1, since %s", why)
 	}
@@ -154,6 +155,7 @@ func TestConsoleOnNacos(t *testing.T) {
 }
 
 func TestConsoleOnAPhone(t *testing.T) {
+	needsCI(t, "the browser tests would take too long")
 	t.Parallel()
 	editAndRollBack(t, phone, fileStore(t))
 }
@@ -235,6 +237,7 @@ func TestAnEditOutlivesAnOutageOfTheStore(t *testing.T) {
 }
 
 func TestAddAShadowRuleAndEnforceItByKeyboard(t *testing.T) {
+	needsCI(t, "the browser tests would take too long")
 	t.Parallel()
 	s := startService(t, fileStore(t), "[\r\n  {\"resource\": \"checkout\",   \"count\": 5}\r\n]\r\n")
 	s.keepCalling("search")
@@ -270,6 +273,7 @@ func TestAddAShadowRuleAndEnforceItByKeyboard(t *testing.T) {
 }
 
 func TestTheFormPutsEachKindInItsDocument(t *testing.T) {
+	needsCI(t, "the browser tests would take too long")
 	t.Parallel()
 	s := startService(t, fileStore(t), flowRules)
 	tab := s.signIn(phone, ana)
@@ -381,5 +385,4 @@ func TestConsoleWith200InstancesOf1000Resources(t *testing.T) {
 	tab.fill("#filter", "items/999")
 	tab.await(`document.querySelectorAll("#resources tbody tr").length === 1`)
 	tab.look("large-fleet")
-	t.Log("latest answers took (ms):", evaluate[[]int](tab, `performance.getEntriesByType("resource").slice(-12).map((r) => Math.round(r.duration))`))
 }

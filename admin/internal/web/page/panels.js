@@ -66,7 +66,7 @@ export function adaptive({ adaptive: limits }) {
     h("h2", "Adaptive limits", page.controls),
     page.items.map((l) => h("div.item",
       h("div.head", l.resource ? code(l.resource) : h("span", "All inbound calls"), l.estimate && badge("plain", "estimate"),
-        badge(l.limiting ? "warn" : "good", [l.limiting ? "overloaded" : "has room", onInstances(l)])),
+        badge(l.limiting ? "warn" : "good", [l.limiting ? "overloaded" : "not overloaded", onInstances(l)])),
       l.origin && h("p", "For calls from ", code(l.origin)),
       h("p", `${number(l.inFlight)} in flight of ${number(l.limit)} allowed, ${number(l.waiting)} waiting.`,
         l.unloadedMillis && ` Without a backlog a call takes ${number(l.unloadedMillis)} ms.`),
