@@ -39,7 +39,7 @@ func ParseUsers(text string) ([]User, error) {
 		return nil, errors.New("the text is not UTF-8; save it as UTF-8")
 	}
 	var users []User
-	for i, line := range strings.Split(text, "\n") {
+	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n") {
 		fields := strings.Fields(line)
 		if len(fields) == 0 || strings.HasPrefix(fields[0], "#") {
 			continue

@@ -125,7 +125,7 @@ func TestUnsafeOptionsAreRefused(t *testing.T) {
 }
 
 func TestParseUsers(t *testing.T) {
-	parsed, err := ParseUsers("\ufeff# the team\r\n\r\ned  Editor\t" + editorToken + " \r\nvi viewer " + viewerToken)
+	parsed, err := ParseUsers("\ufeff# the team\r\red  Editor\t" + editorToken + " \r\nvi viewer " + viewerToken)
 	require.NoError(t, err)
 	assert.Equal(t, users, parsed)
 
