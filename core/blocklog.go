@@ -77,7 +77,7 @@ type pendingBlocks struct {
 }
 
 func newBlockLog(e *Engine) *blockLog {
-	checks := &rule{header: header{everywhere: true}, cause: checkCause, blocks: new(blockCount)}
+	checks := &rule{header: header{everywhere: true}, cause: checkCause, extras: noExtras, blocks: new(blockCount)}
 	return &blockLog{engine: e, checks: checks, apart: xsync.NewMap[uint64, *blockCount]()}
 }
 

@@ -18,10 +18,22 @@ type rule struct {
 	cause    uint8
 	loadedBy uint64 // the last load that found it in force; guarded by Engine.mu
 
-	pattern *pathmatch.Pattern // if resource is one
-	group   *pathGroup         // if it is an API group
+	steps []call.Step
+	*extras
 
-	steps        []call.Step
+	// An edited rule takes these over.
+	blocks  *blockCount
+	matched atomic.Bool
+
+	loggedIdle atomic.Bool
+}
+
+// extras are the parts that a plain limit does not have. A document may hold
+// hundreds of thousands of those, so they all share noExtras.
+type extras struct {
+	pattern *pathmatch.Pattern // if the resource is one
+	group   *pathGroup         // if the rule is an API group
+
 	firstSteps   []call.Step // they run before the steps of every rule
 	relatedSteps []call.Step // for the resource in needs.Related
 	needs        call.Needs
@@ -30,14 +42,13 @@ type rule struct {
 	budget   Budget
 	unshared string // why a rule that asks to be shared has no budget
 
-	// What the rule has counted, which an edited rule takes over. Each element of
-	// state is a pointer, and of a different type.
-	state   []any
-	blocks  *blockCount
-	matched atomic.Bool
-
-	loggedIdle atomic.Bool
+	// state is what the rule has counted, which an edited rule takes over. Each
+	// element is a pointer, and of a different type.
+	state []any
 }
+
+// noExtras is never written to: a rule has extras of its own while it is compiled.
+var noExtras = new(extras)
 
 // NoteMatch records that the rule has applied to a call.
 func (r *rule) NoteMatch() {

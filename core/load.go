@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -35,7 +36,8 @@ func (e *Engine) load(name string, rules *Rules) (changed bool, err error) {
 	if e.closed {
 		return false, errors.New("the engine is closed")
 	}
-	l := loader{engine: e, rules: make([]*rule, 0, rules.Len()), found: make(map[uint64]*rule)}
+	added := max(0, rules.Len()-len(e.sources[name])) // an estimate, which spares a large first load much copying
+	l := loader{engine: e, rules: make([]*rule, 0, rules.Len()), fresh: make([]*rule, 0, added), found: make(map[uint64]*rule, added)}
 	for _, k := range kindsInCheckingOrder {
 		k.load(rules, &l)
 	}
@@ -50,7 +52,7 @@ func (e *Engine) load(name string, rules *Rules) (changed bool, err error) {
 	if sources[name] = l.rules; len(l.rules) == 0 {
 		delete(sources, name)
 	}
-	all, leaving := e.unionLocked(sources)
+	all, leaving := e.unionLocked(sources, added)
 	replaced, err := e.compileLocked(l.fresh, leaving)
 	if err != nil {
 		return false, err
@@ -58,8 +60,12 @@ func (e *Engine) load(name string, rules *Rules) (changed bool, err error) {
 	e.sources = sources
 	e.publishLocked(newRuleset(e.loads, all))
 
+	if len(l.found) > len(e.known) { // add the smaller map to the larger
+		e.known, l.found = l.found, e.known
+	}
+	maps.Copy(e.known, l.found)
 	for _, r := range l.fresh {
-		if e.known[r.identity] = r; r.unshared != "" && r.shared.flowID != 0 {
+		if r.unshared != "" && r.shared.flowID != 0 {
 			e.logger.Warn("a cluster rule is enforced by each instance alone",
 				"source", name, "resource", r.resource, "flowId", r.shared.flowID, "reason", r.unshared)
 		}
@@ -87,10 +93,7 @@ func loadList[R spec[R]](l *loader, cause uint8, rules []R) {
 			r = l.found[id]
 		}
 		if r == nil {
-			r = &rule{header: normal.header(), spec: normal, identity: id, cause: cause}
-			if deep, ok := r.spec.(interface{ clone() R }); ok {
-				r.spec = deep.clone()
-			}
+			r = &rule{header: normal.header(), spec: normal.clone(), identity: id, cause: cause, extras: noExtras}
 			l.found[id], l.fresh = r, append(l.fresh, r)
 		}
 		l.rules = append(l.rules, r)
@@ -99,9 +102,9 @@ func loadList[R spec[R]](l *loader, cause uint8, rules []R) {
 
 // unionLocked returns the rules of all sources, each once, and the rules in force
 // that are not among them.
-func (e *Engine) unionLocked(sources map[string][]*rule) (all, leaving []*rule) {
+func (e *Engine) unionLocked(sources map[string][]*rule, added int) (all, leaving []*rule) {
 	e.loads++
-	all = make([]*rule, 0, len(e.known))
+	all = make([]*rule, 0, len(e.known)+added)
 	for _, name := range slices.Sorted(maps.Keys(sources)) {
 		for _, r := range sources[name] {
 			if r.loadedBy != e.loads {
@@ -121,13 +124,20 @@ func (e *Engine) unionLocked(sources map[string][]*rule) (all, leaving []*rule) 
 // compileLocked compiles new rules. It returns the leaving rules whose state they took over.
 func (e *Engine) compileLocked(fresh, leaving []*rule) (replaced map[*rule]bool, err error) {
 	predecessors, replaced := e.pairEdits(fresh, leaving)
+	blank := new(extras)
 	for i, r := range fresh {
+		r.extras = blank
 		c := compiler{e, r, predecessors[i]}
 		if err := c.compile(); err != nil {
 			for _, compiled := range fresh[:i+1] {
 				compiled.unshare()
 			}
 			return nil, fmt.Errorf("%s rule on %s: %w", r.spec.Kind(), quote(r.resource), err)
+		}
+		if reflect.ValueOf(blank).Elem().IsZero() {
+			r.extras = noExtras
+		} else {
+			blank = new(extras)
 		}
 	}
 	return replaced, nil
