@@ -76,6 +76,14 @@ authority: [{resource: /payroll, limitApp: hr}]`, `
 		{"t":61,"request":"/payroll","want":"block authority"}`)
 }
 
+func TestRequestsMeetTemplatesAndQuotas(t *testing.T) {
+	expect(t, `- {resource: "/reports/{id}", limit: 1, per: hour, by: "path:id", when: {method: POST}}`, `
+		{"t":0,"request":"POST /reports/7","want":"pass"}
+		{"t":0,"request":"POST /reports/7","want":"block quota"}
+		{"t":0,"request":"GET /reports/7","want":"pass"}
+		{"t":0,"request":"POST /reports/8","want":"pass"}`)
+}
+
 func TestClusterRulesKeepTheirSharedMeaning(t *testing.T) {
 	expect(t, `
 flow:
