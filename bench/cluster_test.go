@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"runtime"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -23,14 +24,14 @@ import (
 
 // clusterCallers is enough goroutines for a limiter that waits on every call
 // to keep Redis busy.
-const clusterCallers = 32
+const clusterCallers = 64
 
 var globalConfig = core.ClusterConfig{FlowID: 1, Global: true}
 
 // joinFleet has a long timeout, so that no verdict comes from the fallback.
 func joinFleet(b *testing.B, server *testserver.Server, namespace string) *cluster.Cluster {
 	b.Helper()
-	c, err := cluster.OpenWith(b.Context(), "redis://"+server.Addr, namespace, cluster.Options{Timeout: 5 * time.Second})
+	c, err := cluster.OpenWith(b.Context(), "redis://"+server.Addr, namespace, cluster.Options{Timeout: 5 * time.Second, NoState: true})
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -76,8 +77,8 @@ func BenchmarkCluster(b *testing.B) {
 	perCall := redis_rate.NewLimiter(client)
 	zeroClient := zeroredis.MustNewRedis(zeroredis.RedisConf{Host: server.Addr, Type: zeroredis.NodeType, PingTimeout: 5 * time.Second})
 
-	sharedEngine := func(b *testing.B, rules core.Rules) *core.Engine {
-		engine := core.New(core.WithCluster(joinFleet(b, server, b.Name())), core.WithLogger(slog.New(slog.DiscardHandler)))
+	engineOn := func(b *testing.B, fleet *cluster.Cluster, rules core.Rules) *core.Engine {
+		engine := core.New(core.WithCluster(fleet), core.WithLogger(slog.New(slog.DiscardHandler)))
 		b.Cleanup(func() { _ = engine.Close() })
 		if err := engine.Load("bench", rules); err != nil {
 			b.Fatal(err)
@@ -95,7 +96,7 @@ func BenchmarkCluster(b *testing.B) {
 		want  bool
 	}{{"pass", plenty, true}, {"refuse", 1000, false}} {
 		b.Run(c.name, func(b *testing.B) {
-			engine := sharedEngine(b, core.Rules{Flow: []core.FlowRule{{Resource: "r", Count: float64(c.limit), ClusterMode: true, Cluster: globalConfig}}})
+			engine := engineOn(b, joinFleet(b, server, b.Name()), core.Rules{Flow: []core.FlowRule{{Resource: "r", Count: float64(c.limit), ClusterMode: true, Cluster: globalConfig}}})
 			timeSharedVerdicts(b, "sluice", c.want, func(int) bool { return guarded(engine, "r") })
 			timeSharedVerdicts(b, "redis_rate", c.want, func(int) bool { return allowed(c.name, c.limit) })
 			zero := zerolimit.NewTokenLimiter(c.limit, c.limit, zeroClient, c.name)
@@ -103,14 +104,38 @@ func BenchmarkCluster(b *testing.B) {
 		})
 	}
 
-	// Hot values are leased. Of so many others, hardly any comes twice in a window.
-	for name, users := range map[string][]string{"100 values": numbered("user", 100), "rare values": numbered("user", 1<<20)} {
-		b.Run(name, func(b *testing.B) {
-			engine := sharedEngine(b, core.Rules{ParamFlow: []core.ParamFlowRule{{Resource: "r", Count: plenty, ClusterMode: true, Cluster: globalConfig}}})
-			timeSharedVerdicts(b, "sluice", true, func(i int) bool { return guarded(engine, "r", core.WithArg(users[i%len(users)])) })
-			timeSharedVerdicts(b, "redis_rate", true, func(i int) bool { return allowed(users[i%len(users)], plenty) })
+	// Busy values are leased. Each rare one comes back after 20,000 other calls, when
+	// Redis has its counter but the instance has forgotten it. New ones never repeat.
+	hot := core.Rules{ParamFlow: []core.ParamFlowRule{{Resource: "r", Count: plenty, ClusterMode: true, Cluster: globalConfig}}}
+	quota := core.Rules{Quota: []core.QuotaRule{{Resource: "r", Limit: 1 << 40, Per: core.PerDay, By: []core.Selector{"arg:0"}}}}
+	busy, rare := numbered("user", 100), numbered("user", 20_000)
+	var serial atomic.Int64
+	for _, c := range []struct {
+		name string
+		user func(i int) string
+	}{
+		{"100 values", func(i int) string { return busy[i%len(busy)] }},
+		{"rare values", func(int) string { return rare[serial.Add(1)%int64(len(rare))] }},
+		{"new values", func(int) string { return strconv.FormatInt(serial.Add(1), 10) }},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			for name, rules := range map[string]core.Rules{"sluice": hot, "sluice-quota": quota} {
+				fleet := joinFleet(b, server, b.Name())
+				engine := engineOn(b, fleet, rules)
+				timeSharedVerdicts(b, name, true, func(i int) bool { return guarded(engine, "r", core.WithArg(c.user(i))) })
+				_ = fleet.Close() // or it would put its counters back
+				client.FlushAll(ctx)
+			}
+			timeSharedVerdicts(b, "redis_rate", true, func(i int) bool { return allowed(c.user(i), plenty) })
 		})
 	}
+
+	b.Run("in flight", func(b *testing.B) {
+		for name, limit := range map[string]float64{"sluice-ample": 10_000, "sluice-tight": 100} {
+			engine := engineOn(b, joinFleet(b, server, name), core.Rules{Flow: []core.FlowRule{{Resource: "r", Grade: core.InFlight, Count: limit, ClusterMode: true, Cluster: globalConfig}}})
+			timeSharedVerdicts(b, name, true, func(int) bool { return guarded(engine, "r") })
+		}
+	})
 }
 
 // BenchmarkClusterBudget times a local verdict without the engine.

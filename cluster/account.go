@@ -36,7 +36,7 @@ func (b *Budget) newAccount(v core.Value) *account {
 	a.lease.FleetSize = -1
 	a.followFleetLocked()
 	a.lease.Start(b.cluster.now())
-	a.record = b.cluster.records.of(a)
+	a.record = b.cluster.records.of(b, a.key, a.count, a.lease.Window.Long() || !b.limit.PerValue)
 	return a
 }
 
@@ -112,7 +112,7 @@ func (a *account) countLocked(now time.Duration, n int64) {
 
 // claimLocked takes n tokens from the lease, or else asks Redis for them.
 func (a *account) claimLocked(now time.Duration, n int64) *claim {
-	cl := &claim{n: n, account: a, madeAt: now}
+	cl := &claim{n: n, account: a}
 	switch {
 	case a.lease.Check(now, max(n, 1)) == lease.Spent:
 		cl.state, cl.grant = decided, a.spendLocked(now, n)
@@ -120,7 +120,7 @@ func (a *account) claimLocked(now time.Duration, n int64) *claim {
 		cl.state = unanswered
 	default:
 		a.lease.Expect(now, n)
-		cl.link, cl.answered = a.queuedOn, make(chan struct{})
+		cl.queue(a.queuedOn, now)
 		a.claims = append(a.claims, cl)
 	}
 	return cl

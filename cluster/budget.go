@@ -41,7 +41,7 @@ type Budget struct {
 func (c *Cluster) Budget(limit core.SharedLimit) *Budget {
 	b := &Budget{cluster: c, limit: terms.New(limit)}
 	b.route.key = b.limit.Key(c.namespace)
-	if limit.Kind == terms.KindQuota {
+	if limit.Kind == core.KindQuota {
 		b.shards = c.quotaShards()
 	}
 	switch {
@@ -96,12 +96,13 @@ func (b *Budget) Take(ctx context.Context, n int64, values []core.Value) core.Gr
 // it spends nothing and reports false. During an outage it always decides.
 func (b *Budget) TryTake(n int64, values []core.Value) (grant core.Grant, decided bool) {
 	var few [8]*account
-	grant, _, decided = b.try(n, values, few[:0])
+	grant, _, decided = b.try(n, values, few[:0], false)
 	return grant, decided
 }
 
-// try is TryTake. If it can't decide on a rate, it appends the call's accounts.
-func (b *Budget) try(n int64, values []core.Value, accounts []*account) (grant core.Grant, undecided []*account, decided bool) {
+// try is TryTake. If it can't decide on a rate, it appends the call's accounts; a
+// value that is new has none. Asking says that the caller will then ask Redis.
+func (b *Budget) try(n int64, values []core.Value, accounts []*account, asking bool) (grant core.Grant, undecided []*account, decided bool) {
 	a := b.account
 	switch {
 	case n <= 0:
@@ -113,6 +114,12 @@ func (b *Budget) try(n int64, values []core.Value, accounts []*account) (grant c
 		grant, decided = b.tryPlaces(n, values)
 		return grant, nil, decided
 	case len(values) == 1:
+		if a = b.values.accountUnlessNew(values[0], asking); a != nil {
+			break
+		}
+		if b.mayAskFirst(n, values[0]) {
+			return core.Grant{}, nil, false
+		}
 		a = b.values.account(values[0])
 	default:
 		accounts = b.values.accounts(accounts, values)
@@ -127,12 +134,14 @@ func (b *Budget) try(n int64, values []core.Value, accounts []*account) (grant c
 // round trip, without a goroutine for each. The caller must call [Pending.Wait].
 func (b *Budget) Begin(n int64, values []core.Value) Pending {
 	var few [8]*account
-	grant, accounts, decided := b.try(n, values, few[:0])
+	grant, accounts, decided := b.try(n, values, few[:0], true)
 	switch {
 	case decided:
 		return Pending{grant: grant}
 	case b.limit.Grade == core.InFlight:
 		return b.claimPlaces(n, values)
+	case len(accounts) == 0:
+		return b.claimFirst(n, values[0])
 	default:
 		return claimAll(n, accounts)
 	}

@@ -94,6 +94,8 @@ type Cluster struct {
 	records    recordTable
 	places     *xsync.Map[string, *places] // by key
 	state      *stateFile                  // nil if none is kept
+	deadline   atomic.Pointer[deadline]    // the latest
+	healthy    atomic.Bool                 // as Health would say
 	restored   atomic.Int64
 	roundTrips atomic.Int64
 	fallbacks  *xsync.Counter
@@ -107,8 +109,8 @@ type Cluster struct {
 	mu      sync.Mutex
 	links   map[string]*link // by node
 	routes  map[*route]struct{}
-	shards  []route            // of quotas' values; nil until there is a quota
-	budgets map[string]*Budget // by key; of two during an edit, the newer
+	shards  []route              // of quotas' values; nil until there is a quota
+	budgets map[string][]*Budget // by key, the newest first
 	outages int64
 	since   time.Time // of the last change between connected and not
 	err     error     // why it is not connected
@@ -194,7 +196,7 @@ func newCluster(namespace string, opts Options) (*Cluster, error) {
 		wake:      make(chan struct{}, 1),
 		links:     map[string]*link{},
 		routes:    map[*route]struct{}{},
-		budgets:   map[string]*Budget{},
+		budgets:   map[string][]*Budget{},
 		places:    xsync.NewMap[string, *places](),
 		since:     time.Now(),
 	}
@@ -234,10 +236,11 @@ func (c *Cluster) close() error {
 
 	c.mu.Lock()
 	c.since, c.err = time.Now(), errClosed
+	c.healthy.Store(false)
 	c.mu.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), c.ioTimeout)
 	defer cancel()
-	c.sendRecords(ctx, c.records.pick(0))
+	c.sendRecords(ctx, c.newestBudgets(), c.records.pick(0))
 	c.noteFleetSize()
 
 	var leaving sync.WaitGroup

@@ -1,14 +1,13 @@
 package cluster
 
 import (
-	"context"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/cluster/internal/lease"
-	"github.com/sluice/sluice/cluster/internal/ledger"
 )
 
 const (
@@ -35,25 +34,6 @@ const (
 	// maxBacklog is more rare values than Redis could answer within the timeout.
 	maxBacklog = 4096
 )
-
-// A sender has business with one counter.
-type sender interface {
-	// prepare makes the request for a round trip that is about to leave, and reports
-	// whether there is one. The link then calls either apply or, without a reply, abandon.
-	prepare(r *pendingRequest, now time.Duration, why lease.Purpose) bool
-	apply(r *pendingRequest, now time.Duration, reply *ledger.Reply)
-	abandon(r *pendingRequest)
-	// detach says that the link has dropped the sender from its queues.
-	detach()
-}
-
-// A pendingRequest is one sender's part of a round trip.
-type pendingRequest struct {
-	sender   sender
-	call     lease.Call
-	claims   []*claim
-	reported []ledger.Charge
-}
 
 // A link carries the requests of many senders to one Redis node, in shared round
 // trips. It has no goroutine between them. A sender's lock may be held when a
@@ -90,6 +70,7 @@ type session struct {
 
 	// What is under way. The link's mutex guards these.
 	roundTrips, renewals, rareValues int
+	starting                         bool // a round trip is about to take its batch
 }
 
 // A round is the senders of one period that will be renewed together.
@@ -180,33 +161,57 @@ func (l *link) launch() {
 
 // launchLocked starts a round trip if there is work, and it is time for one.
 func (l *link) launchLocked() {
-	s := l.session.Load()
-	if s == nil || l.closed || s.roundTrips == maxLanes {
-		return
+	if s := l.session.Load(); l.beginLocked(s) {
+		l.flights.Go(func() { l.roundTrips(s) })
 	}
-	distance := int(1 + l.rtt/distanceStep)
-	urgent := min(len(l.urgent), maxBatch)
-	rare := max(0, min(len(l.rare), maxBatch-urgent, maxRareValues*distance-s.rareValues))
-	renewals := max(0, min(len(l.due), maxRenewals, maxRenewals*distance-s.renewals))
-	if urgent+rare+renewals == 0 || s.roundTrips > 0 && l.spaceLocked(s, urgent+rare) {
-		return
-	}
+}
 
-	waited := append(takeFirst(&l.urgent, urgent), takeFirst(&l.rare, rare)...)
-	due := takeFirst(&l.due, renewals)
-	l.lastLaunch = l.cluster.now()
-	s.roundTrips, s.renewals, s.rareValues = s.roundTrips+1, s.renewals+renewals, s.rareValues+rare
-	l.flights.Go(func() {
-		rtt := l.fly(s, waited, due, lease.TopUp)
+// beginLocked reports whether a round trip should start. If so the caller must make it.
+func (l *link) beginLocked(s *session) bool {
+	if s == nil || s != l.session.Load() || s.starting || l.closed || s.roundTrips == maxLanes {
+		return false
+	}
+	urgent, rare, renewals := l.nextBatchLocked(s)
+	s.starting = urgent+rare+renewals > 0 && (s.roundTrips == 0 || !l.spaceLocked(s, urgent+rare))
+	return s.starting
+}
+
+// nextBatchLocked returns how many senders of each queue the next round trip may take.
+func (l *link) nextBatchLocked(s *session) (urgent, rare, renewals int) {
+	distance := int(1 + l.rtt/distanceStep)
+	urgent = min(len(l.urgent), maxBatch)
+	rare = max(0, min(len(l.rare), maxBatch-urgent, maxRareValues*distance-s.rareValues))
+	renewals = max(0, min(len(l.due), maxRenewals, maxRenewals*distance-s.renewals))
+	return urgent, rare, renewals
+}
+
+// roundTrips makes round trips for as long as another is due when one ends.
+func (l *link) roundTrips(s *session) {
+	for more := true; more; {
+		runtime.Gosched() // callers that are ready to run can then join this batch
+
 		l.mu.Lock()
-		defer l.mu.Unlock()
+		var urgent, rare, renewals int
+		if s == l.session.Load() {
+			urgent, rare, renewals = l.nextBatchLocked(s)
+		}
+		waited := slices.Concat(takeFirst(&l.urgent, urgent), takeFirst(&l.rare, rare))
+		due := takeFirst(&l.due, renewals)
+		l.lastLaunch, s.starting = l.cluster.now(), false
+		s.roundTrips, s.renewals, s.rareValues = s.roundTrips+1, s.renewals+renewals, s.rareValues+rare
+		l.launchLocked()
+		l.mu.Unlock()
+
+		rtt := l.fly(s, waited, due, lease.TopUp)
+
+		l.mu.Lock()
 		s.roundTrips, s.renewals, s.rareValues = s.roundTrips-1, s.renewals-renewals, s.rareValues-rare
-		if len(waited) <= 2*fullBatch { // a large batch measures Redis's work more than its distance
+		if rtt > 0 && len(waited) <= 2*fullBatch { // a large batch measures Redis's work more than its distance
 			l.rtt += (min(rtt, l.cluster.timeout) - l.rtt) / 4
 		}
-		l.launchLocked()
-	})
-	l.launchLocked()
+		more = l.beginLocked(s)
+		l.mu.Unlock()
+	}
 }
 
 // spaceLocked reports whether the next round trip, for so many waiting senders,
@@ -235,87 +240,10 @@ func (l *link) spaceLocked(s *session, waiting int) bool {
 
 func takeFirst(queue *[]sender, n int) []sender {
 	first := (*queue)[:n:n]
-	if *queue = (*queue)[n:]; len(*queue) == 0 {
-		*queue = nil
+	if *queue = (*queue)[n:]; n > 0 && len(*queue) == 0 {
+		*queue = make([]sender, 0, n) // as large as the next batch is likely to be
 	}
 	return first
-}
-
-// A flight is the memory of one round trip, which is large enough to be worth reusing.
-type flight struct {
-	pending  []pendingRequest
-	requests []ledger.Request
-}
-
-var flightPool = sync.Pool{New: func() any { return new(flight) }}
-
-func (f *flight) add(senders []sender, now time.Duration, why lease.Purpose) {
-	for _, s := range senders {
-		f.pending = append(f.pending, pendingRequest{sender: s})
-		if r := &f.pending[len(f.pending)-1]; s.prepare(r, now, why) {
-			f.requests = append(f.requests, r.call.Request)
-		} else {
-			f.pending = f.pending[:len(f.requests)]
-		}
-	}
-}
-
-func (f *flight) recycle() {
-	clear(f.pending)
-	clear(f.requests)
-	f.pending, f.requests = f.pending[:0], f.requests[:0]
-	flightPool.Put(f)
-}
-
-// fly makes one round trip for some senders and some renewals, and returns how
-// long it took.
-func (l *link) fly(s *session, senders, renewals []sender, why lease.Purpose) time.Duration {
-	c, f := l.cluster, flightPool.Get().(*flight)
-	defer f.recycle()
-	sent := c.now()
-	f.add(senders, sent, why)
-	f.add(renewals, sent, lease.Renew)
-	if len(f.requests) == 0 {
-		return 0
-	}
-
-	replies, err := l.exchange(context.Background(), f.requests)
-	received := c.now()
-	if err != nil {
-		l.fail(s, err)
-		for i := range f.pending {
-			f.pending[i].sender.abandon(&f.pending[i])
-		}
-		return received - sent
-	}
-	l.answered(received - sent)
-	for i := range f.pending {
-		if replies[i].Restored {
-			c.noteRestored()
-		}
-		f.pending[i].sender.apply(&f.pending[i], received, &replies[i])
-	}
-	return received - sent
-}
-
-func (l *link) exchange(ctx context.Context, requests []ledger.Request) ([]ledger.Reply, error) {
-	c := l.cluster
-	ctx, cancel := context.WithTimeout(ctx, c.ioTimeout)
-	defer cancel()
-	c.roundTrips.Add(1)
-	sent := c.now()
-	estimate, _ := l.redisTime(sent)
-	replies, err := c.store.Exchange(ctx, estimate, requests)
-	if err == nil {
-		var clock lease.Clock
-		if l.sampled.Load() {
-			clock = *l.clock.Load()
-		}
-		clock.Sample(sent, c.now(), replies[0].Now)
-		l.clock.Store(&clock)
-		l.sampled.Store(true)
-	}
-	return replies, err
 }
 
 // close waits for the round trips under way, and gives back what is leased.

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/sluice/sluice/core"
@@ -16,13 +17,15 @@ type Pending struct {
 // A claim is a call's wait for one counter.
 type claim struct {
 	n       int64
-	account *account // one of these two is set
+	account *account // one of these three is set
 	places  *places
+	first   *firstCall
 	next    *claim // for the call's next value
 
 	link     *link
 	madeAt   time.Duration
-	answered chan struct{} // closed once state and grant are set; nil if they were from the start
+	expired  <-chan struct{} // closed when the timeout is over
+	answered chan struct{}   // closed once state and grant are set; nil if they were from the start
 
 	// The counter's lock guards these.
 	sentAt time.Duration // 0 until its request has left
@@ -44,6 +47,31 @@ func (cl *claim) answer(state claimState, grant core.Grant) {
 		cl.state, cl.grant = state, grant
 		close(cl.answered)
 	}
+}
+
+// queue readies a claim to wait for a link.
+func (cl *claim) queue(l *link, now time.Duration) {
+	cl.link, cl.madeAt, cl.answered, cl.expired = l, now, make(chan struct{}), l.cluster.deadlineFor(now)
+}
+
+// A deadline ends the waits of calls that began at nearly the same time. A timer for
+// each call would cost as much as the rest of its work.
+type deadline struct {
+	sharedUntil time.Duration
+	expired     chan struct{}
+}
+
+func (c *Cluster) deadlineFor(now time.Duration) <-chan struct{} {
+	if d := c.deadline.Load(); d != nil && now < d.sharedUntil {
+		return d.expired
+	}
+	d := &deadline{sharedUntil: now + c.timeout/64, expired: make(chan struct{})}
+	// The last part of the wait is timed afresh. A process that was paused
+	// then gets to read the answer that has been lying in its socket.
+	last := c.timeout / 8
+	time.AfterFunc(c.timeout-last, func() { time.AfterFunc(last, func() { close(d.expired) }) })
+	c.deadline.Store(d)
+	return d.expired
 }
 
 // gather drops the claims that no longer wait, and notes that the rest are leaving.
@@ -119,10 +147,14 @@ func (p Pending) Wait(ctx context.Context) core.Grant {
 		if state == decided {
 			refusal = cl.grant
 		}
-		if cl.places != nil {
-			return p.withdrawPlaces(state == unanswered, refusal)
+		switch alone := state == unanswered; {
+		case cl.places != nil:
+			return p.withdrawPlaces(alone, refusal)
+		case cl.first != nil:
+			return cl.first.withdraw(state)
+		default:
+			return p.withdraw(alone, refusal)
 		}
-		return p.withdraw(state == unanswered, refusal)
 	}
 	return grant
 }
@@ -152,23 +184,11 @@ func (cl *claim) await(ctx context.Context) claimState {
 	if cl.ready() {
 		return cl.state
 	}
-	c := cl.link.cluster
-	// The last part of the wait is timed afresh. A process that was paused
-	// then gets to read the answer that has been lying in its socket.
-	grace := c.timeout / 8
-	if now := c.now(); now-cl.madeAt < c.timeout || cl.link.timely() {
-		timer := time.NewTimer(cl.madeAt + c.timeout - grace - now)
-		defer timer.Stop()
-		for range 2 {
-			select {
-			case <-cl.answered:
-				return cl.state
-			case <-ctx.Done():
-				return withdrawn
-			case <-timer.C:
-				timer.Reset(grace)
-			}
-		}
+	select {
+	case <-cl.answered:
+	case <-cl.expired:
+	case <-ctx.Done():
+		return withdrawn
 	}
 	if cl.ready() {
 		return cl.state
@@ -178,12 +198,16 @@ func (cl *claim) await(ctx context.Context) claimState {
 }
 
 func (cl *claim) leftAt() time.Duration {
-	if cl.places != nil {
-		cl.places.mu.Lock()
-		defer cl.places.mu.Unlock()
-	} else {
-		cl.account.mu.Lock()
-		defer cl.account.mu.Unlock()
+	var mu *sync.Mutex
+	switch {
+	case cl.places != nil:
+		mu = &cl.places.mu
+	case cl.first != nil:
+		mu = &cl.first.mu
+	default:
+		mu = &cl.account.mu
 	}
+	mu.Lock()
+	defer mu.Unlock()
 	return cl.sentAt
 }

@@ -148,12 +148,13 @@ func (b *Budget) claimPlaces(n int64, values []core.Value) (pending Pending) {
 		return Pending{grant: grant}
 	}
 	for _, p := range slices.Backward(all) {
-		cl := &claim{n: n, places: p, madeAt: now, next: pending.claims, link: b.route.link.Load()}
+		cl := &claim{n: n, places: p, next: pending.claims}
 		switch pending.claims = cl; {
 		case n <= p.spareLocked(now):
 			cl.state, cl.grant = decided, p.enterLocked(now, n)
 		case p.sendLocked():
-			cl.answered, p.claims = make(chan struct{}), append(p.claims, cl)
+			cl.queue(b.route.link.Load(), now)
+			p.claims = append(p.claims, cl)
 		default:
 			cl.state = unanswered
 		}

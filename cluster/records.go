@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"cmp"
-	"context"
 	"hash/maphash"
 	"maps"
 	"slices"
@@ -19,8 +18,6 @@ const (
 	recordShards = 16
 	// maxRecords bounds what an instance remembers, at about 300 bytes for each.
 	maxRecords = 1 << 16
-	// minSweepGap is the least time between two checks of every record.
-	minSweepGap = time.Second
 )
 
 var recordSeed = maphash.MakeSeed()
@@ -68,18 +65,24 @@ func (t *recordTable) shardOf(key string) *recordShard {
 	return &t.shards[maphash.String(recordSeed, key)%recordShards]
 }
 
-// of returns the record of a new account.
-func (t *recordTable) of(a *account) *record {
-	shard, kept := t.shardOf(a.key), a.lease.Window.Long() || !a.budget.limit.PerValue
+// of returns the record of a key of a budget. Kept says that it belongs in the table.
+func (t *recordTable) of(b *Budget, key string, count float64, kept bool) *record {
+	shard := t.shardOf(key)
 	if kept {
 		shard.mu.Lock()
 		defer shard.mu.Unlock()
-		if r := shard.byKey[a.key]; r != nil {
-			r.Count = a.count
+		if r := shard.byKey[key]; r != nil {
+			r.Count = count
 			return r
 		}
 	}
-	return &record{table: t, shard: shard, kept: kept, savedRecord: savedRecord{Key: a.key, Rule: a.budget.route.key, Count: a.count}}
+	r := &record{table: t, shard: shard, kept: kept, savedRecord: savedRecord{Key: key, Rule: b.route.key, Count: count}}
+	if kept { // at once, so that calls which overlap share it
+		now, _ := b.cluster.fleet.route.link.Load().redisTime(b.cluster.now())
+		r.Expires = now + time.Second
+		r.listLocked(now)
+	}
+	return r
 }
 
 // changedLocked files a record anew, at a time on Redis's clock.
@@ -239,93 +242,6 @@ func (t *recordTable) pick(others int) (picked []*record) {
 	}
 	return picked
 }
-
-// syncRecords keeps long windows right when no call asks about them. It reports
-// what was spent alone, reads the limits that have one counter, and reads a few
-// values. If that or any call finds a counter lost, it reads every record, which
-// puts back the others.
-func (c *Cluster) syncRecords(ctx context.Context) {
-	t := &c.records
-	records := t.pick(1)
-	c.mu.Lock()
-	for _, b := range c.budgets {
-		if b.account != nil && !slices.Contains(records[:min(len(records), maxBatch)], b.account.record) {
-			records = append(records, b.account.record)
-		}
-	}
-	c.mu.Unlock()
-	c.sendRecords(ctx, records)
-
-	if began := c.now(); began >= t.nextSweep && t.lossSeen.Swap(false) {
-		c.sendRecords(ctx, t.pick(maxRecords))
-		t.nextSweep = c.now() + max(minSweepGap, 10*(c.now()-began))
-	}
-}
-
-// sendRecords exchanges records with Redis, one batch at a time, so that calls'
-// requests get in between.
-func (c *Cluster) sendRecords(ctx context.Context, records []*record) {
-	if len(records) == 0 {
-		return
-	}
-	c.mu.Lock()
-	budgets := maps.Clone(c.budgets)
-	c.mu.Unlock()
-
-	byLink := map[*link][]sender{}
-	for _, r := range records {
-		if s, ok := r.sync(budgets[r.Rule], c); ok {
-			byLink[s.link] = append(byLink[s.link], s)
-		}
-	}
-	for l, senders := range byLink {
-		for batch := range slices.Chunk(senders, maxBatch) {
-			if s := l.session.Load(); s != nil && !l.silent.Load() && ctx.Err() == nil {
-				l.fly(s, batch, nil, lease.Settle)
-			}
-		}
-	}
-}
-
-// A recordSync is a sender for a record by itself.
-type recordSync struct {
-	record *record
-	link   *link
-	window ledger.Window
-}
-
-// sync prepares to send a record under its limit's budget, which is nil if the rule
-// is gone. It drops a record that has expired.
-func (r *record) sync(b *Budget, c *Cluster) (recordSync, bool) {
-	r.shard.mu.Lock()
-	defer r.shard.mu.Unlock()
-	if now, _ := c.fleet.route.link.Load().redisTime(c.now()); r.listed && r.Expires <= now {
-		r.unlistLocked()
-	}
-	if b == nil || !r.listed && b.limit.PerValue {
-		return recordSync{}, false
-	}
-	route := &b.route
-	if b.shards != nil {
-		route = &b.shards[ledger.ShardOf(r.Key)]
-	}
-	w := b.limit.Window(r.Count, c.fleet.size())
-	return recordSync{r, route.link.Load(), w}, w.Long()
-}
-
-func (s recordSync) prepare(r *pendingRequest, now time.Duration, _ lease.Purpose) bool {
-	r.call = lease.Call{Sent: now, Request: ledger.Request{Key: s.record.Key, Window: s.window}}
-	r.reported = s.record.fill(&r.call.Request, s.link, now)
-	return true
-}
-
-func (s recordSync) apply(r *pendingRequest, now time.Duration, reply *ledger.Reply) {
-	reply.Counter.Charges = slices.Clone(reply.Counter.Charges)
-	s.record.apply(&r.call, r.reported, reply, s.link.state(now, true) == linkDown)
-}
-
-func (s recordSync) abandon(r *pendingRequest) { s.record.abandon(&s.window, r.reported) }
-func (recordSync) detach()                     {}
 
 // snapshot returns up to so many of the records that last beyond a time, the fullest first.
 func (t *recordTable) snapshot(most int, beyond time.Duration) (saved []savedRecord) {

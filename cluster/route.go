@@ -46,7 +46,7 @@ func (c *Cluster) addBudget(b *Budget) {
 	if b.shards == nil {
 		c.addRouteLocked(&b.route)
 	}
-	c.budgets[b.route.key] = b
+	c.budgets[b.route.key] = append([]*Budget{b}, c.budgets[b.route.key]...)
 }
 
 // removeBudget leaves the budget on the fleet's link, since its own may now close,
@@ -56,15 +56,25 @@ func (c *Cluster) removeBudget(b *Budget) {
 	defer c.mu.Unlock()
 	delete(c.routes, &b.route)
 	b.route.link.Store(c.fleet.route.link.Load())
-	if c.budgets[b.route.key] == b {
+	others := slices.DeleteFunc(c.budgets[b.route.key], func(other *Budget) bool { return other == b })
+	if c.budgets[b.route.key] = others; len(others) == 0 {
 		delete(c.budgets, b.route.key)
 	}
 }
 
-func (c *Cluster) hasLongWindow() bool {
+// newestBudgets returns one budget for each limit, by key.
+func (c *Cluster) newestBudgets() map[string]*Budget {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, b := range c.budgets {
+	newest := make(map[string]*Budget, len(c.budgets))
+	for key, budgets := range c.budgets {
+		newest[key] = budgets[0]
+	}
+	return newest
+}
+
+func (c *Cluster) hasLongWindow() bool {
+	for _, b := range c.newestBudgets() {
 		if w := b.limit.Window(b.limit.Count, 1); w.Long() {
 			return true
 		}

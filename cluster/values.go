@@ -13,7 +13,10 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
-const defaultCapacity = 4000
+const (
+	defaultCapacity = 4000
+	seenSlots       = 4096
+)
 
 // A valueTable holds the accounts of a limit's values. It keeps at least the
 // capacity most recently used, and at most twice as many. To lose an account loses
@@ -23,11 +26,13 @@ type valueTable struct {
 	capacity int
 	seed     maphash.Seed
 
-	recent atomic.Pointer[accountMap] // read without the lock
+	// seen has the IDs of some recent values, each in the slot that it picks.
+	seen []atomic.Uint64
+
+	recent, older atomic.Pointer[accountMap] // two generations, read without the lock
 
 	mu    sync.Mutex
-	added int         // to recent
-	older *accountMap // the generation before recent
+	added int // to recent
 }
 
 // An accountMap is keyed by a seeded hash, so no value is kept, however long.
@@ -38,14 +43,33 @@ func newValueTable(b *Budget) *valueTable {
 		budget:   b,
 		capacity: cmp.Or(b.limit.Capacity, defaultCapacity),
 		seed:     maphash.MakeSeed(),
-		older:    xsync.NewMap[uint64, *account](),
+		seen:     make([]atomic.Uint64, seenSlots),
 	}
 	t.recent.Store(xsync.NewMap[uint64, *account]())
+	t.older.Store(t.recent.Load())
 	return t
 }
 
-func (t *valueTable) account(v core.Value) *account {
+func (t *valueTable) account(v core.Value) *account { return t.accountByID(v, t.id(v)) }
+
+// accountUnlessNew is account, but returns nil for a value that has not come lately.
+// If note is set, the value counts as having come.
+func (t *valueTable) accountUnlessNew(v core.Value, note bool) *account {
 	id := t.id(v)
+	if a, ok := t.recent.Load().Load(id); ok {
+		return a
+	}
+	slot := &t.seen[id%seenSlots]
+	if _, ok := t.older.Load().Load(id); ok || slot.Load() == id {
+		return t.accountByID(v, id)
+	}
+	if note {
+		slot.Store(id)
+	}
+	return nil
+}
+
+func (t *valueTable) accountByID(v core.Value, id uint64) *account {
 	if a, ok := t.recent.Load().Load(id); ok {
 		return a
 	}
@@ -57,11 +81,12 @@ func (t *valueTable) account(v core.Value) *account {
 	if ok {
 		return a
 	}
-	if a, ok = t.older.Load(id); !ok {
+	if a, ok = t.older.Load().Load(id); !ok {
 		a = t.budget.newAccount(v)
 	}
 	if t.added++; t.added > t.capacity {
-		t.older, recent, t.added = recent, xsync.NewMap[uint64, *account](xsync.WithPresize(t.capacity)), 1
+		t.older.Store(recent)
+		recent, t.added = xsync.NewMap[uint64, *account](xsync.WithPresize(t.capacity)), 1
 		t.recent.Store(recent)
 	}
 	recent.Store(id, a)

@@ -234,7 +234,7 @@ func TestOutageAsOneInstanceSeesIt(t *testing.T) {
 				require.False(t, hot.Take(t.Context(), 1, []core.Value{core.ValueOf("a")}).OK, "a flood must not reset a hot value")
 			}
 		}
-		assert.LessOrEqual(t, hot.values.recent.Load().Size()+hot.values.older.Size(), 20)
+		assert.LessOrEqual(t, hot.values.recent.Load().Size()+hot.values.older.Load().Size(), 20)
 		assert.Equal(t, defaultTimeout, time.Since(began), "only the first call waits")
 
 		health := c.Health()

@@ -193,6 +193,7 @@ func (c *Cluster) review() {
 	if c.err = err; changed {
 		c.since = time.Now()
 	}
+	c.healthy.Store(err == nil)
 	if changed && err != nil {
 		c.outages++
 	}

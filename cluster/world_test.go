@@ -96,6 +96,7 @@ func (w *world) setNetwork(network conditions) {
 	})
 }
 
+func (w *world) evict() { w.change(w.redis.Evict) }
 func (w *world) flush() { w.change(func() { w.redis = model.Redis{} }) }
 
 // at runs f when Redis's clock shows a time.

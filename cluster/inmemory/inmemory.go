@@ -89,14 +89,10 @@ func (b *budget) checkLocked(now time.Duration, n int64, r ledger.Request) core.
 	}
 	reply := b.redis.Exchange(now, r)
 	charges, grant := reply.Counter.Charges, core.Grant{Limit: r.Limit, Remaining: reply.Room[0]}
-	switch excess := r.Sum(charges, now) + n - r.Limit; {
-	case n <= grant.Remaining:
-		grant.OK, grant.Remaining, grant.Reset, grant.Receipt = true, grant.Remaining-n, r.Frees(charges, now, 1)-now, int64(now)
-	case n > r.Limit:
-	case excess > 0:
-		grant.Reset = r.Frees(charges, now, excess) - now
-	default: // the burst is spent, and comes back bucket by bucket
-		grant.Reset = r.Start(r.Bucket(now)+1) - now
+	if grant.OK = n <= grant.Remaining; grant.OK {
+		grant.Remaining, grant.Reset, grant.Receipt = grant.Remaining-n, r.Frees(charges, now, 1)-now, int64(now)
+	} else {
+		grant.Reset = r.Fits(charges, now, n) - now
 	}
 	return grant
 }

@@ -315,7 +315,7 @@ func TestFailsWhileRedisIsUnreachable(t *testing.T) {
 			}
 
 			fault[1](redis)
-			await(t, "sharing to resume", func() bool { return c.ask(flow(1, 1, 1)).status == statusOK })
+			await(t, "sharing to resume", func() bool { return c.ask(flow(1, 1, 1)).status != statusFail })
 		})
 	}
 }

@@ -25,6 +25,7 @@ func commands() []*cobra.Command {
 
 		// Share.
 		newTokenServerCommand(),
+		newQuotaCommand(),
 
 		// Observe.
 		newStatusCommand(),

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/hex"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -12,6 +13,9 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/internal/testserver"
 )
@@ -27,6 +31,7 @@ func TestTokenServerWrongCalls(t *testing.T) {
 		required + "--redis=":               "--redis is empty",
 		required + "--redis-timeout 1":      "missing unit",
 		required + "--max-connections 0":    "above 0",
+		required + "--namespace billing":    "put {namespace} in --rules",
 	} {
 		var stderr strings.Builder
 		code := run(t.Context(), strings.Fields(args), nil, io.Discard, &stderr)
@@ -34,6 +39,30 @@ func TestTokenServerWrongCalls(t *testing.T) {
 			t.Errorf("sluice %s: exit %d with %q, want exit %d with %q", args, code, stderr.String(), exitUsage, want)
 		}
 	}
+}
+
+func TestTokenServerServesSeveralNamespaces(t *testing.T) {
+	const rule = `[{"resource": "r", "count": %d, "clusterMode": true, "clusterConfig": {"flowId": %d, "thresholdType": 1}}]`
+	dir := ruleDirectory(t, map[string]string{"orders.json": fmt.Sprintf(rule, 5, 1), "billing.json": fmt.Sprintf(rule, 5, 2)})
+	adminAddr := testserver.FreeAddr(t)
+	args := []string{
+		"token-server", "--listen", "0", "--admin", adminAddr, "--redis", "redis://" + testserver.Redis(t).Addr,
+		"--namespace", "orders", "--namespace", "billing", "--rules", filepath.Join(dir, "{namespace}.json"),
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	exited := make(chan int, 1)
+	go func() { exited <- run(ctx, args, nil, io.Discard, t.Output()) }()
+
+	assert.EventuallyWithT(t, func(t *assert.CollectT) {
+		response, err := http.Get("http://" + adminAddr + "/metrics")
+		require.NoError(t, err)
+		defer response.Body.Close()
+		body, _ := io.ReadAll(response.Body)
+		assert.Contains(t, string(body), `flow_id="1",kind="flow",namespace="orders"`)
+		assert.Contains(t, string(body), `flow_id="2",kind="flow",namespace="billing"`)
+	}, time.Minute, 10*time.Millisecond)
+	stop()
+	<-exited
 }
 
 func TestTokenServerServesUntilStopped(t *testing.T) {

@@ -14,7 +14,16 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-var redisProgram = &program{name: "Redis", install: fromConda("redis-server", "8.8"), image: image{"redis:8.8", []string{"redis-server"}}}
+var redisProgram = chooseRedis()
+
+// chooseRedis takes the program that SLUICE_TEST_REDIS names, so that the same tests
+// can run on another version of Redis, or on Valkey.
+func chooseRedis() *program {
+	if path := os.Getenv("SLUICE_TEST_REDIS"); path != "" {
+		return &program{name: filepath.Base(path), install: func() (installation, error) { return binaryAt(path) }}
+	}
+	return &program{name: "Redis", install: fromConda("redis-server", "8.8"), image: image{"redis:8.8", []string{"redis-server"}}}
+}
 
 // SentinelMaster is the name under which RedisSentinel's sentinel knows the master.
 const SentinelMaster = "mymaster"

@@ -199,12 +199,7 @@ func (a *Account) FitsAt(now time.Duration, n int64) time.Duration {
 	if n > a.Window.Limit {
 		return now
 	}
-	redis := now + a.clock.low
-	if excess := a.Window.Sum(a.charges, redis) - a.Held(now) + n - a.Window.Limit; excess > 0 {
-		return a.Window.Frees(a.charges, redis, excess) - a.clock.low
-	}
-	// The window has room, but it is set aside: for a burst, or for other instances.
-	return a.bucketEnd(now)
+	return a.Window.Fits(a.charges, now+a.clock.low, n-a.Held(now)) - a.clock.low
 }
 
 // Rate returns the calls a second, as of the last request.

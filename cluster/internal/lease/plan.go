@@ -39,6 +39,10 @@ type Call struct {
 // Request prepares an exchange. Calls are waiting for need tokens in all, the
 // smallest for least. The caller must hand the result to Apply or Abandon.
 func (a *Account) Request(now time.Duration, purpose Purpose, need, least int64) Call {
+	// In a long window, tokens in idle hands may be the last that a customer has.
+	if purpose == Renew && a.demand.calls == 0 && now-a.demand.at >= a.period/4 && a.Window.Long() {
+		purpose = Settle
+	}
 	a.demand.update(now, a.period)
 	if !a.Busy() {
 		a.busySince = now
@@ -52,6 +56,7 @@ func (a *Account) Request(now time.Duration, purpose Purpose, need, least int64)
 		s := &a.slots[i]
 		// What is in hand is too little for a waiting call, but may add to what is free.
 		if !call.Leasing || s.bucket < current || s.bucket == current && s.held < least {
+			s.room += s.held // so that calls ask for them, and are not refused meanwhile
 			a.settle(s, 0)
 		} else {
 			a.settle(s, s.held)

@@ -26,7 +26,7 @@ local newGeneration = 1 + micros % 65535
 local request, width, buckets, limit, burst, need, least, leasing, quota, clear
 local entries, entriesAt, knownGeneration, knowns, knownsAt
 local current -- the number of the bucket that holds now
-local ttl, ttlIfLeasedAhead
+local expiry, expiryIfLeasedAhead -- in ms from now
 
 -- The counter in hand. Index 1 is the bucket that has just left the window, and
 -- index here is the current one. used[z] is the count of the window that ends
@@ -35,7 +35,7 @@ local charged, late, used, here = {}, {}, {}, nil
 local head, generation, notes
 
 local function parse(packed)
-  local flags, at
+  local flags, at, ttl, ttlIfLeasedAhead
   request = packed
   flags, width, buckets, limit, burst, need, least, entries, knownGeneration, knowns, at = read('<dddddddddd', packed)
   leasing, quota, clear = bit.band(flags, LEASING) > 0, bit.band(flags, QUOTA) > 0, bit.band(flags, CLEAR) > 0
@@ -53,6 +53,7 @@ local function parse(packed)
     if burst > 0 then ttl = min(ceil(ttl + limit / (limit - burst) * buckets * width), 2 ^ 40) end
     ttlIfLeasedAhead = ttl
   end
+  expiry, expiryIfLeasedAhead = string.format('%d', ttl), ttlIfLeasedAhead
   entriesAt, knownsAt = at, at + 48 * entries
 end
 
@@ -155,13 +156,12 @@ local function store(key, packed)
   local value = notes and next(notes) and cmsgpack.pack(list, generation, notes) or cmsgpack.pack(list, generation)
   -- A quota's refusals and checks write nothing.
   if not quota or clear or value ~= packed and (packed or n > 1) then
-    call('SET', key, value, 'PX', string.format('%d', ahead and ttlIfLeasedAhead or ttl))
+    call('SET', key, value, 'PX', ahead and string.format('%d', expiryIfLeasedAhead) or expiry)
   end
   return charges
 end
 
-local function exchange(key)
-  local packed = call('GET', key)
+local function exchange(key, packed)
   load(packed)
   local restored = 0
   if generation ~= 0 and (not packed or generation ~= knownGeneration) then restored = putBack() end
@@ -208,21 +208,56 @@ local function exchange(key)
     room(free, 3, buckets), generation, restored, #charges / 16) .. charges
 end
 
--- ARGV has a count and a request for each run of keys with the same request. Most
--- rare values have no counter yet. One command makes it, and a run shares the rest.
-local replies, done = {write('<d', micros)}, 0
+-- spend is a short cut through exchange for the commonest case: calls fit in a counter
+-- that holds no lease and has not been lost or reshaped. Otherwise it returns nothing.
+local function spend(key, packed)
+  local list, own, noted = cmsgpack.unpack(packed)
+  if noted or not own or knowns > 0 and own ~= knownGeneration or not quota and list[1] > now then return end
+  local base, n, tokens, charges = list[1], 1, need, ''
+  local room1, room2, room3 = limit - need, limit - (buckets > 1 and need or 0), limit - (buckets > 2 and need or 0)
+  for j = 2, #list, 3 do
+    local i, count = (quota and base + list[j] or list[j] / width) - current, list[j + 1]
+    if i > 0 or i % 1 > 0 or list[j + 2] > 0 then return end
+    if i > -buckets then room1 = room1 - count end
+    if i > 1 - buckets then room2 = room2 - count end
+    if i > 2 - buckets then room3 = room3 - count end
+    if i == 0 then
+      tokens = tokens + count
+    elseif i > -buckets then
+      list[n + 1], list[n + 2], list[n + 3] = quota and i or list[j], count, 0
+      n, charges = n + 3, charges .. write('<dd', i, count)
+    end
+  end
+  if room1 < 0 then return end
+  list[1], list[n + 1], list[n + 2], list[n + 3] = quota and current or base, quota and 0 or current * width, tokens, 0
+  for j = #list, n + 4, -1 do list[j] = nil end
+  call('SET', key, cmsgpack.pack(list, own), 'PX', expiry)
+  return write('<dddddddddd', need, 0, 0, 0, room1, room2, room3, own, 0, (n + 2) / 3) .. charges .. write('<dd', 0, tokens)
+end
+
+-- ARGV has a count and a request for each run of keys with the same request. A value
+-- that has no counter yet takes one command, and a run shares the rest of the work.
+-- That command is wasted on a counter that exists, so the last key's case is tried first.
+local replies, done, existed = {write('<d', micros)}, 0, false
 for j = 1, #ARGV, 2 do
   parse(ARGV[j + 1])
-  local value, expiry, reply
-  if entries + knowns == 0 and 0 < need and need <= limit and not (leasing or clear) then
+  local plain = entries == 0 and 0 < need and need <= limit and not (leasing or clear)
+  local value, reply
+  if plain and knowns == 0 then
     local left = limit - need
     value = cmsgpack.pack(quota and {current, 0, need, 0} or {0, current * width, need, 0}, newGeneration)
-    expiry = string.format('%d', ttl)
     reply = write('<dddddddddddd', need, 0, 0, 0, left, buckets > 1 and left or limit, buckets > 2 and left or limit,
       newGeneration, 0, 1, 0, need)
   end
   for i = done + 1, done + ARGV[j] do
-    replies[i + 1] = value and call('SET', KEYS[i], value, 'NX', 'PX', expiry) and reply or exchange(KEYS[i])
+    local key = KEYS[i]
+    local packed = (existed or not value) and call('GET', key)
+    if value and not packed and call('SET', key, value, 'NX', 'PX', expiry) then
+      replies[i + 1], existed = reply, false
+    else
+      packed, existed = packed or value and call('GET', key), true
+      replies[i + 1] = plain and packed and burst == 0 and spend(key, packed) or exchange(key, packed)
+    end
   end
   done = done + ARGV[j]
 end

@@ -14,7 +14,7 @@ func UseClockKey(t *testing.T, key string) {
 	t.Cleanup(func() { exchangeScript, placesScript, attendScript = exchange, places, attend })
 
 	clock := strings.NewReplacer("call('TIME')", "call('LRANGE', '"+key+"', 0, 1)",
-		", 'PX', ARGV[7]", "", ", 'PX', expiry", "", ", 'PX', string.format('%d', ahead and ttlIfLeasedAhead or ttl)", "",
+		", 'PX', ARGV[7]", "", ", 'PX', expiry", "", ", 'PX', ahead and string.format('%d', expiryIfLeasedAhead) or expiry", "",
 		"redis.call('PEXPIRE', KEYS[1], ttl + memory)", "")
 	exchangeScript, placesScript = newScript(clock.Replace(exchangeSource)), newScript(clock.Replace(placesSource))
 	attendScript = redis.NewScript(clock.Replace(attendSource))

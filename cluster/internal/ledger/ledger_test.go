@@ -163,9 +163,13 @@ func TestScriptsAgreeWithTheModel(t *testing.T) {
 				known = new(ledger.Counter)
 				request.Key, request.Need, request.Known = key+":"+strconv.Itoa(step/10), 4*request.Need, *known
 			}
+			sparse := seed%5 == 4 // hardly any leases, as with most values
+			if sparse {
+				request.Need, request.Leasing = min(request.Need, 1+scale/10), false
+			}
 			request.Least = random.Int64N(request.Need + 1)
 			for ahead := int64(-2); ahead <= ledger.Span; ahead++ {
-				if request.Key == key && random.IntN(2) == 0 {
+				if request.Key == key && random.IntN(2) == 0 && (!sparse || step%25 == 0) {
 					request.Entries = append(request.Entries, ledger.Entry{
 						Bucket: window.Bucket(now) + ahead, Unused: some(), Cleared: some(), Want: some(), Spare: some(), Spent: (some() - some()) / 2,
 					})

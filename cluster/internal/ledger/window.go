@@ -79,6 +79,19 @@ func (w *Window) Frees(charges []Charge, now time.Duration, tokens int64) time.D
 	return w.Expiry(now)
 }
 
+// Fits returns when a call for so many tokens, which was refused, could pass. If it
+// never can, that is now.
+func (w *Window) Fits(charges []Charge, now time.Duration, tokens int64) time.Duration {
+	switch excess := w.Sum(charges, now) + tokens - w.Limit; {
+	case tokens > w.Limit:
+		return now
+	case excess > 0:
+		return w.Frees(charges, now, excess)
+	default: // the room is set aside: for a burst to come back, or for other instances
+		return w.Start(w.Bucket(now) + 1)
+	}
+}
+
 // Long reports whether the window is so long that a miscount would be felt for
 // some time. Its counts are then worth keeping track of when no calls come.
 func (w *Window) Long() bool { return w.Length() >= 10*time.Second }

@@ -25,9 +25,6 @@ const (
 	day = 24 * time.Hour
 )
 
-// KindQuota is the kind of limit whose values are spread over all of Redis.
-const KindQuota core.Kind = "quota"
-
 // Terms are a limit, ready to be counted. They are safe for concurrent use.
 type Terms struct {
 	core.SharedLimit
@@ -71,7 +68,7 @@ func (t *Terms) Key(namespace string) string {
 // Window returns the window that a count gives a fleet. For calls in flight, only
 // its Limit is set.
 func (t *Terms) Window(count float64, fleetSize int64) ledger.Window {
-	w := ledger.Window{Width: t.Period, Buckets: 1, Quota: t.Kind == KindQuota}
+	w := ledger.Window{Width: t.Period, Buckets: 1, Quota: t.Kind == core.KindQuota}
 	switch {
 	case t.Grade == core.InFlight:
 	case t.Strict:

@@ -93,14 +93,18 @@ func (s Server) NewClient(defaults Defaults) (redis.UniversalClient, error) {
 			return nil, err
 		}
 		o.TLSConfig, o.ContextTimeoutEnabled, o.MaintNotificationsConfig = s.TLS, true, quiet
-		return redis.NewClusterClient(o), nil
+		client := redis.NewClusterClient(o)
+		client.OnNewNode(func(node *redis.Client) { node.AddHook(quietDials{}) })
+		return client, nil
 	default:
 		o, err := redis.ParseURL(s.goRedisURL("6379", params))
 		if err != nil {
 			return nil, err
 		}
 		o.TLSConfig, o.ContextTimeoutEnabled, o.MaintNotificationsConfig = s.TLS, true, quiet
-		return redis.NewClient(o), nil
+		client := redis.NewClient(o)
+		client.AddHook(quietDials{})
+		return client, nil
 	}
 }
 
@@ -122,7 +126,7 @@ func (s Server) goRedisURL(defaultPort string, params url.Values) string {
 }
 
 // LogTo sends go-redis's own messages to logger, at the debug level. By default
-// it prints a line for every failed dial, and Sluice already reports each outage.
+// it prints them, such as each failure to reach a sentinel, and Sluice already reports each outage.
 //
 // The setting is global to go-redis, so it is for a main function, not a library.
 func LogTo(logger *slog.Logger) { redis.SetLogger(debugLogger{logger}) }
