@@ -28,6 +28,7 @@ const instanceVariable = "SLUICE_TEST_INSTANCE"
 
 type settings struct {
 	URL, Namespace string
+	StateDir       string
 	Timeout        time.Duration
 	Index, Size    int
 }
@@ -36,11 +37,13 @@ type settings struct {
 type order struct {
 	FlowID, Limit int64
 	Load          fleettest.Load
+	Calls         *calls // if set, the order is for these instead
 }
 
 type report struct {
 	Records    []fleettest.Record
 	RoundTrips int64
+	Passed     int64 // of the orders for calls
 }
 
 func TestMain(m *testing.M) {
@@ -65,16 +68,25 @@ func serve(text string) error {
 		return err
 	}
 	ctx := context.Background()
-	c, err := cluster.OpenWith(ctx, s.URL, s.Namespace, cluster.Options{Timeout: s.Timeout, Logger: slog.New(slog.DiscardHandler)})
+	c, err := cluster.OpenWith(ctx, s.URL, s.Namespace, cluster.Options{Timeout: s.Timeout, StateDir: s.StateDir, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return err
 	}
 	defer c.Close()
+	engine := core.New(core.WithCluster(c), core.WithLogger(slog.New(slog.DiscardHandler)))
+	defer engine.Close()
 
 	for in, out := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout); ; {
 		var orders []order
 		if err := in.Decode(&orders); err != nil {
 			return err
+		}
+		if len(orders) == 1 && orders[0].Calls != nil {
+			passed, err := orders[0].Calls.make(engine)
+			if err = errors.Join(err, out.Encode(report{Passed: passed})); err != nil {
+				return err
+			}
+			continue
 		}
 		for deadline := time.Now().Add(30 * time.Second); !c.Health().Connected || c.Health().FleetSize != s.Size; {
 			if time.Sleep(10 * time.Millisecond); time.Now().After(deadline) {
@@ -100,9 +112,11 @@ func serve(text string) error {
 
 // A fleet is the processes of one namespace.
 type fleet struct {
-	t      *testing.T
-	orders []*json.Encoder
-	report []*json.Decoder
+	t        *testing.T
+	orders   []*json.Encoder
+	report   []*json.Decoder
+	settings settings
+	stops    []func(kill bool)
 }
 
 var lastID atomic.Int64
@@ -111,9 +125,16 @@ var lastID atomic.Int64
 const patient = 2 * time.Second
 
 func startFleet(t *testing.T, url string, size int, timeout time.Duration) *fleet {
-	f, namespace := &fleet{t: t}, fmt.Sprint("fleet-", lastID.Add(1))
-	for i := range size {
-		text, err := json.Marshal(settings{URL: url, Namespace: namespace, Timeout: timeout, Index: i, Size: size})
+	f := &fleet{t: t, settings: settings{URL: url, Namespace: fmt.Sprint("fleet-", lastID.Add(1)), StateDir: t.TempDir(), Timeout: timeout, Size: size}}
+	t.Cleanup(f.stop)
+	f.start()
+	return f
+}
+
+func (f *fleet) start() {
+	t, s := f.t, f.settings
+	for s.Index = range s.Size {
+		text, err := json.Marshal(s)
 		require.NoError(t, err)
 		cmd := exec.Command(os.Args[0])
 		cmd.Env = append(os.Environ(), instanceVariable+"="+string(text), "GORACE=atexit_sleep_ms=0")
@@ -123,10 +144,25 @@ func startFleet(t *testing.T, url string, size int, timeout time.Duration) *flee
 		out, err := cmd.StdoutPipe()
 		require.NoError(t, err)
 		require.NoError(t, cmd.Start())
-		t.Cleanup(func() { require.NoError(t, errors.Join(in.Close(), out.Close(), cmd.Wait())) })
 		f.orders, f.report = append(f.orders, json.NewEncoder(in)), append(f.report, json.NewDecoder(out))
+		f.stops = append(f.stops, func(kill bool) {
+			switch {
+			case cmd.ProcessState != nil:
+			case kill:
+				require.NoError(t, cmd.Process.Kill())
+				require.Error(t, cmd.Wait())
+			default:
+				require.NoError(t, errors.Join(in.Close(), out.Close(), cmd.Wait()))
+			}
+		})
 	}
-	return f
+}
+
+func (f *fleet) stop() {
+	for _, stop := range f.stops {
+		stop(false)
+	}
+	f.orders, f.report, f.stops = nil, nil, nil
 }
 
 // begin waits for the instances to know of each other, then starts a pattern

@@ -185,7 +185,7 @@ func goInstance(t *testing.T, redis string) *core.Engine {
 	t.Helper()
 	silent := slog.New(slog.DiscardHandler)
 	// With a long timeout a busy machine does not pass for an outage.
-	tokens, err := cluster.OpenWith(t.Context(), redis, namespace, cluster.Options{Timeout: patience, Logger: silent})
+	tokens, err := cluster.OpenWith(t.Context(), redis, namespace, cluster.Options{Timeout: patience, NoState: true, Logger: silent})
 	if err != nil {
 		t.Fatal(err)
 	}
