@@ -6,6 +6,8 @@ GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION))
 
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod */go.mod */*/go.mod))
+# go-zero takes minutes to compile.
+SLOW_MODULES := $(if $(CI),,integration/routers)
 BENCH ?= .
 COUNT ?= 3
 
@@ -27,13 +29,14 @@ GO_TEST = go test $(RACE) -tags="$(TAGS)" -count=1 -timeout=30m -p=2
 test:
 	@export SLUICE_TEST_REPORT=$$(mktemp); status=0; \
 	(cd integration && $(GO_TEST) ./stores ./...) & integration=$$!; \
-	for module in $(filter-out integration bench,$(MODULES)); do \
+	for module in $(filter-out integration bench $(SLOW_MODULES),$(MODULES)); do \
 		(cd $$module && $(GO_TEST) ./...) || status=1; \
 	done; \
 	go test -count=1 -run 'Allocat|TheDefaultRoom' ./core ./adapter/sluicehttp || status=1; \
 	(cd bench && $(GO_TEST) ./ratios) || status=1; \
 	wait $$integration || status=1; \
 	printf '\nReal servers:\n'; sort -u "$$SLUICE_TEST_REPORT"; rm "$$SLUICE_TEST_REPORT"; \
+	$(if $(SLOW_MODULES),echo "NOT RUN without CI=true: $(SLOW_MODULES)";) \
 	$(if $(RACE),,echo 'NOT RUN under the race detector, which needs a C compiler';) \
 	exit $$status
 
