@@ -19,7 +19,7 @@ type Call struct {
 	entry core.Entry
 
 	met        *met  // for a second guard further in; nil if there is nothing to tell
-	outer      *Call // the call of a guard further out, which met some resources for this one
+	outer      *Call // the same request's call under a guard further out, or nil
 	failed     atomic.Bool
 	noRetry    atomic.Bool
 	hideQuotas bool
@@ -76,7 +76,7 @@ func (c *Call) Exclude(d time.Duration) { c.entry.Exclude(d) }
 // WebSocket's lifetime is no response time.
 func (c *Call) Upgraded() { c.entry.End(core.Success) }
 
-// RetryHeader, with the value "no", tells a client that retrying is of no use.
+// RetryHeader has the value "no" in a response that is not worth retrying.
 const RetryHeader = respond.RetryHeader
 
 // ForbidRetry asks the client of the request that ctx serves not to retry it. Sluice's

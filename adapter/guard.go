@@ -79,9 +79,11 @@ func (g *Guard[C]) begin(ctx context.Context, call *Call, c C, v *view) error {
 
 func (g *Guard[C]) enter(ctx context.Context, call *Call, c C, v *view) (err error) {
 	resources := v.resources
-	if outer, ok := ctx.Value(callKey{}).(*Call); ok && outer.met.isFor(g.engine, v) && g.options.Origin == nil && g.options.Args == nil {
-		call.outer = outer
-		resources = slices.DeleteFunc(slices.Clone(resources), outer.met.has)
+	if outer, ok := ctx.Value(callKey{}).(*Call); ok && outer.met.isFor(g.engine, v) {
+		// With an origin or arguments, this guard can apply rules that the outer one could not.
+		if call.outer = outer; g.options.Origin == nil && g.options.Args == nil {
+			resources = slices.DeleteFunc(slices.Clone(resources), outer.met.has)
+		}
 	}
 	if len(resources) == 0 {
 		call.Context = ctx
@@ -89,7 +91,10 @@ func (g *Guard[C]) enter(ctx context.Context, call *Call, c C, v *view) (err err
 	}
 
 	var room [4]core.CallOption
-	options := append(room[:0], core.Inbound())
+	options := room[:0]
+	if call.outer == nil {
+		options = append(options, core.Inbound())
+	}
 	if v.Target != "" {
 		options = append(options, core.WithRequest(v))
 	} else {

@@ -70,6 +70,9 @@ func (g *Guard[C]) Serve(c C, w http.ResponseWriter, r *http.Request, route stri
 		visit.Upgraded = x.call.Upgraded
 	}
 	outcome = g.Outcome(c, handle(visit))
+	if x.call.RetryForbidden() { // for an error that the framework has yet to answer
+		w.Header().Set(RetryHeader, "no")
+	}
 	return true
 }
 

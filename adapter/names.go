@@ -1,6 +1,7 @@
 package adapter
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -176,7 +177,7 @@ func (g *Guard[C]) withMethod(v *view, name string) string {
 	switch {
 	case g.options.Naming == JavaNames:
 		return name
-	case v.Method == "HEAD":
+	case v.Method == http.MethodHead:
 		return "GET:" + name
 	default:
 		return v.Method + ":" + name
@@ -207,7 +208,7 @@ func (g *Guard[C]) isHealthCheck(v *view) bool {
 			continue
 		case "/healthz", "/readyz", "/livez", "/health", "/health/", "/actuator/health",
 			"/actuator/health/liveness", "/actuator/health/readiness":
-			if v.Method == "GET" || v.Method == "HEAD" {
+			if v.Method == http.MethodGet || v.Method == http.MethodHead {
 				return true
 			}
 		case grpcHealth + "Check", grpcHealth + "Watch", grpcHealth + "List":

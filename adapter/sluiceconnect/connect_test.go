@@ -179,6 +179,7 @@ func TestInsideAGuardedMux(t *testing.T) {
 		_ = p.want(0, 0, "")
 		_ = p.want(connect.CodeInternal, connect.CodeInternal, "")
 		p.server.Ended("/"+p.method, 2, 1)
+		adaptertest.Equal(p.t, "inbound calls", p.server.InboundStats().Passed, 2)
 	})
 }
 

@@ -34,6 +34,7 @@ func Middleware(engine *core.Engine, options *Options) echo.MiddlewareFunc {
 				c.SetRequest(visit.Request)
 				// Echo's response stays outermost, since its handlers write to it directly.
 				visit.Writer.ResponseWriter, response.Writer = response.Writer, visit.Writer
+				defer func() { response.Writer = visit.Writer.ResponseWriter }() // outer middleware may look for its own
 				if err = next(c); err == nil {
 					return response.Status
 				}

@@ -32,6 +32,7 @@ func Middleware(engine *core.Engine, options *Options) echo.MiddlewareFunc {
 		return func(c *echo.Context) (err error) {
 			guard.Serve(c, c.Response(), c.Request(), routeOf(c), func(visit adapter.Visit) int {
 				c.SetRequest(visit.Request)
+				defer c.SetResponse(c.Response()) // outer middleware may look for its own
 				c.SetResponse(visit.Writer)
 				err = next(c)
 				response, status := echo.ResolveResponseStatus(c.Response(), err)

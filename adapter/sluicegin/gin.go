@@ -28,7 +28,9 @@ func Middleware(engine *core.Engine, options *Options) gin.HandlerFunc {
 	guard := adapter.NewGuard(engine, spring.FromGin, options)
 	return func(c *gin.Context) {
 		admitted := guard.Serve(c, c.Writer, c.Request, routeOf(c), func(visit adapter.Visit) int {
-			c.Request, c.Writer = visit.Request, &writer{c.Writer, visit.Writer}
+			outer := c.Writer
+			defer func() { c.Writer = outer }() // outer middleware may look for its own
+			c.Request, c.Writer = visit.Request, &writer{outer, visit.Writer}
 			c.Next()
 			return statusOf(c)
 		})
