@@ -19,6 +19,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -144,7 +145,8 @@ func OpenWith(ctx context.Context, url, namespace string, opts Options) (*Cluste
 	if err != nil {
 		return nil, fmt.Errorf("cluster: Redis URL: %w", err)
 	}
-	c, err := New(ctx, client, namespace, opts)
+	address := fmt.Sprint(slices.Sorted(slices.Values(server.Hosts)), server.Database, server.Params["db"], server.Params["master_name"])
+	c, err := join(ctx, client, address, namespace, opts)
 	if err != nil {
 		return nil, errors.Join(err, client.Close())
 	}
@@ -155,6 +157,10 @@ func OpenWith(ctx context.Context, url, namespace string, opts Options) (*Cluste
 // New is [OpenWith] on a client that the program already has. The Cluster never
 // closes it. A Redis Cluster client must have ContextTimeoutEnabled set.
 func New(ctx context.Context, client redis.UniversalClient, namespace string, opts Options) (*Cluster, error) {
+	return join(ctx, client, addressOf(client), namespace, opts)
+}
+
+func join(ctx context.Context, client redis.UniversalClient, address, namespace string, opts Options) (*Cluster, error) {
 	c, err := newCluster(namespace, opts)
 	if err != nil {
 		return nil, err
@@ -170,7 +176,7 @@ func New(ctx context.Context, client redis.UniversalClient, namespace string, op
 			return nil, errors.New("cluster: set ContextTimeoutEnabled on the Redis Cluster client, or one silent node holds up recovery")
 		}
 	}
-	if err := c.start(ctx, &ledger.Redis{Client: client}, addressOf(client), opts); err != nil {
+	if err := c.start(ctx, &ledger.Redis{Client: client}, address, opts); err != nil {
 		return nil, err
 	}
 	return c, nil

@@ -253,17 +253,17 @@ func TestRedisClusterSpreadsRulesAndLosesOnlyANodesOwn(t *testing.T) {
 			return keys
 		}
 		var lost []string
-		var fault error
+		var cause error
 		for range 5 { // another node that stalls meanwhile is rightly lost too
 			eventually(t, "every rule to be shared", func() bool { return c.Health().Connected && len(fallingBack()) == 0 })
 			node.Freeze()
-			lost, fault = fallingBack(), c.Health().Err
+			lost, cause = fallingBack(), c.Health().Err
 			node.Thaw()
-			if len(lost) == len(own) && strings.Contains(fmt.Sprint(fault), node.Addr) {
+			if len(lost) == len(own) && strings.Contains(fmt.Sprint(cause), node.Addr) {
 				break
 			}
 		}
 		assert.ElementsMatch(t, own, lost)
-		assert.ErrorContains(t, fault, node.Addr)
+		assert.ErrorContains(t, cause, node.Addr)
 	}
 }

@@ -108,6 +108,7 @@ func (c *Cluster) reroute(ctx context.Context) map[*link]string {
 		if node, found := nodes[r]; found && node != l.node {
 			if c.links[node] == nil {
 				c.links[node] = newLink(c, node)
+				c.links[node].clock.Store(l.clock.Load()) // a better guess than the wall clock
 				if l.up() {
 					c.links[node].probed(0, nil, 0)
 				}

@@ -17,8 +17,8 @@ import (
 
 const (
 	// reportGrace is how long, after an outage, long windows keep to their shares. The
-	// others need that time to report what they spent, since go-redis may wait a
-	// second before it dials again. Until then Redis would grant those tokens twice.
+	// others need that time to find Redis again and report what they spent. Until
+	// then Redis would grant those tokens a second time.
 	reportGrace = 1500 * time.Millisecond
 
 	probeInterval = 200 * time.Millisecond // between attempts during an outage

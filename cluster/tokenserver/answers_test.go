@@ -104,7 +104,7 @@ func TestReplicasAndAnEngineShareOneLimit(t *testing.T) {
 
 func engineOn(t *testing.T, redis string, rules core.Rules) *core.Engine {
 	t.Helper()
-	engine := core.New(core.WithCluster(join(t, redis, patience)), core.WithLogger(silent))
+	engine := core.New(core.WithCluster(join(t, redis, waitLimit)), core.WithLogger(silent))
 	t.Cleanup(func() { _ = engine.Close() })
 	if err := engine.Load("test", rules); err != nil {
 		t.Fatal(err)
@@ -178,7 +178,7 @@ func TestClientsAreMembersAcrossReplicas(t *testing.T) {
 func TestSeveralNamespaces(t *testing.T) {
 	t.Parallel()
 	r := new(replica).start(t, flows(holding(1, 1)))
-	billing := r.AddNamespace(joinAs(t, r.redis, "billing", patience))
+	billing := r.AddNamespace(joinAs(t, r.redis, "billing", waitLimit))
 	if err := billing.Load("test", flows(holding(1, 5), holding(2, 1))); err != nil {
 		t.Fatal(err)
 	}

@@ -221,7 +221,7 @@ func TestAllowedPeers(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	unlisted := New(join(t, r.redis, patience), Options{})
+	unlisted := New(join(t, r.redis, waitLimit), Options{})
 	defer unlisted.Close()
 	if err := unlisted.Serve(t.Context(), &disguise{Listener: listener, local: "0.0.0.0"}); err == nil || !strings.Contains(err.Error(), "allowed peers") {
 		t.Errorf("serving every interface without a list: %v", err)

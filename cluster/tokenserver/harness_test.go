@@ -23,8 +23,8 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// patience is far more than anything takes, even on a busy machine.
-const patience = 30 * time.Second
+// waitLimit is far more than anything takes, even on a busy machine.
+const waitLimit = 30 * time.Second
 
 var silent = slog.New(slog.DiscardHandler)
 
@@ -81,7 +81,7 @@ func (r *replica) start(t *testing.T, rules core.Rules) *replica {
 		r.redis = testserver.Redis(t).Addr
 	}
 	if r.timeout == 0 {
-		r.timeout = patience
+		r.timeout = waitLimit
 	}
 	r.options.Logger = slog.New(slog.NewTextHandler(&r.log, nil))
 	r.t, r.Server = t, New(join(t, r.redis, r.timeout), r.options)
@@ -148,7 +148,7 @@ func (r *replica) dial() *client {
 		r.t.Fatal(err)
 	}
 	r.t.Cleanup(func() { _ = socket.Close() })
-	_ = socket.SetDeadline(time.Now().Add(2 * patience))
+	_ = socket.SetDeadline(time.Now().Add(2 * waitLimit))
 	return &client{socket, r.t, bufio.NewReader(socket)}
 }
 
@@ -201,7 +201,7 @@ func (c *client) expectClosed() {
 
 func await(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); !done(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("gave up waiting for " + what)
 		}

@@ -21,20 +21,20 @@ type fault func(t *testing.T) (url string, begin func(), end func() time.Duratio
 
 func killed(t *testing.T) (string, func(), func() time.Duration) {
 	s := testserver.Redis(t)
-	return "redis://" + s.Addr, s.Kill, mendLater(s.Start)
+	return "redis://" + s.Addr, s.Kill, repairLater(s.Start)
 }
 
 func frozen(t *testing.T) (string, func(), func() time.Duration) {
 	s := testserver.Redis(t)
-	return "redis://" + s.Addr, s.Freeze, mendLater(s.Thaw)
+	return "redis://" + s.Addr, s.Freeze, repairLater(s.Thaw)
 }
 
-func mendLater(mend func()) func() time.Duration {
+func repairLater(repair func()) func() time.Duration {
 	return func() time.Duration {
 		time.Sleep(outageLength)
-		away := redisClock()
-		mend()
-		return away
+		downUntil := redisClock()
+		repair()
+		return downUntil
 	}
 }
 
@@ -95,17 +95,17 @@ func clientOf(t *testing.T, s *testserver.Server) *redis.Client {
 }
 
 // awaitPromotion returns the last time at which the replica was still one.
-func awaitPromotion(t *testing.T, replica *testserver.Server) (away time.Duration) {
+func awaitPromotion(t *testing.T, replica *testserver.Server) (downUntil time.Duration) {
 	client := clientOf(t, replica)
 	await(t, func() bool {
 		asked := redisClock()
 		info := client.Info(t.Context(), "replication").Val()
 		if strings.Contains(info, "role:slave") {
-			away = asked
+			downUntil = asked
 		}
 		return strings.Contains(info, "role:master")
 	})
-	return away
+	return downUntil
 }
 
 func TestOutages(t *testing.T) {

@@ -29,7 +29,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 const (
 	namespace = "orders"
 	limit     = 150 // a second: 50 for each of three members
-	patience  = time.Minute
+	waitLimit = time.Minute
 
 	// Each hot value holds 600 tokens, for ten minutes.
 	rules = `{
@@ -49,7 +49,7 @@ func TestJavaAndGoShareOneLimit(t *testing.T) {
 	f := fleet{
 		java:    testserver.JavaService(t, namespace, oneAddress(t, testserver.Addrs(replicas))).URL(),
 		engines: []*core.Engine{goInstance(t, redis), goInstance(t, redis)},
-		http:    &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 16}, Timeout: patience},
+		http:    &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 16}, Timeout: waitLimit},
 	}
 	t.Cleanup(f.http.CloseIdleConnections)
 
@@ -185,7 +185,7 @@ func goInstance(t *testing.T, redis string) *core.Engine {
 	t.Helper()
 	silent := slog.New(slog.DiscardHandler)
 	// With a long timeout a busy machine does not pass for an outage.
-	tokens, err := cluster.OpenWith(t.Context(), redis, namespace, cluster.Options{Timeout: patience, NoState: true, Logger: silent})
+	tokens, err := cluster.OpenWith(t.Context(), redis, namespace, cluster.Options{Timeout: waitLimit, NoState: true, Logger: silent})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -231,7 +231,7 @@ func oneAddress(t *testing.T, replicas []string) string {
 
 func await(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); !done(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("gave up waiting for " + what)
 		}

@@ -79,20 +79,20 @@ func (r Run) CheckService() error {
 		return nil
 	}
 
-	var faults []error
+	var errs []error
 	leastUse, leastLuck := 0.98, 0.5
 	if r.Limit <= 10 {
 		leastUse, leastLuck = 0.95, 0
 	}
 	if r.Use() < leastUse {
-		faults = append(faults, fmt.Errorf("only %.1f%% of the limit was used", 100*r.Use()))
+		errs = append(errs, fmt.Errorf("only %.1f%% of the limit was used", 100*r.Use()))
 	}
 	for i := range r.Records {
 		if passed, fair := r.Fairness(i); fair >= 3 && passed <= leastLuck*fair {
-			faults = append(faults, fmt.Errorf("instance %d starved: %.0f calls passed, where an even chance gives %.0f", i, passed, fair))
+			errs = append(errs, fmt.Errorf("instance %d starved: %.0f calls passed, where an even chance gives %.0f", i, passed, fair))
 		}
 	}
-	return errors.Join(faults...)
+	return errors.Join(errs...)
 }
 
 // Fairness returns how many of an instance's calls passed, and how many would
@@ -108,7 +108,7 @@ func (r Run) Fairness(instance int) (passed, fair float64) {
 	return passed, fair
 }
 
-// An Outage is when Redis went away and when it was back, on bucket boundaries.
+// An Outage is when Redis became unreachable and when it was back, on bucket boundaries.
 // For a flush the two are the same.
 type Outage struct{ From, To time.Duration }
 
@@ -116,17 +116,17 @@ type Outage struct{ From, To time.Duration }
 func (r Run) CheckOutageLimits(o Outage) error {
 	return errors.Join(
 		r.CheckLimit(r.Start, r.End, 2),
-		r.CheckLimit(o.From+3*r.Bucket, o.To, 1.1), // by then every lease has lapsed
+		r.CheckLimit(o.From+3*r.Bucket, o.To, 1.1), // by then every lease has expired
 	)
 }
 
 // CheckOutageService reports calls that waited too long or too late in an
 // outage, a share that went unused, and a slow recovery.
 func (r Run) CheckOutageService(o Outage) error {
-	var faults []error
+	var errs []error
 	fleet := r.Fleet()
 	if wait := fleet.Begun(r.Start, r.End).LongestWait; wait > longestWait+fleet.Stall {
-		faults = append(faults, fmt.Errorf("a call waited %v", wait))
+		errs = append(errs, fmt.Errorf("a call waited %v", wait))
 	}
 	for i, record := range r.Records {
 		// From the bucket after an instance's first fallback, nothing may wait.
@@ -135,18 +135,18 @@ func (r Run) CheckOutageService(o Outage) error {
 			known += r.Bucket
 		}
 		if late := record.Begun(known+r.Bucket, o.To).Waited; late > 0 {
-			faults = append(faults, fmt.Errorf("%d calls on instance %d waited after the first timeout", late, i))
+			errs = append(errs, fmt.Errorf("%d calls on instance %d waited after the first timeout", late, i))
 		}
 	}
 	if length := o.To - o.From; length >= 2*time.Second && r.Limit >= 1000 {
 		if use := float64(fleet.Begun(o.From, o.To).Passed) / float64(r.Limit) / length.Seconds(); use < 0.8 {
-			faults = append(faults, fmt.Errorf("only %.0f%% of the limit was used in the outage", 100*use))
+			errs = append(errs, fmt.Errorf("only %.0f%% of the limit was used in the outage", 100*use))
 		}
 	}
 	if after := fleet.Begun(o.To+recovery, r.End); after.Calls == 0 || after.Fallbacks > 0 {
-		faults = append(faults, fmt.Errorf("%d of %d calls fell back over %v after Redis returned", after.Fallbacks, after.Calls, recovery))
+		errs = append(errs, fmt.Errorf("%d of %d calls fell back over %v after Redis returned", after.Fallbacks, after.Calls, recovery))
 	}
-	return errors.Join(append(faults, r.CheckLimit(o.To+recovery-time.Second/2, r.End, 1))...)
+	return errors.Join(append(errs, r.CheckLimit(o.To+recovery-time.Second/2, r.End, 1))...)
 }
 
 // Resumed returns how long after an outage the last fallback came, in whole buckets.

@@ -1,5 +1,5 @@
 // Package lease is one instance's side of a shared limit: the tokens that it
-// holds, what it asks Redis for, and its share when Redis is away. It does no
+// holds, what it asks Redis for, and its share when Redis is unreachable. It does no
 // I/O and reads no clock; times are offsets on any monotonic clock.
 package lease
 
