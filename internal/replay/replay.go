@@ -27,7 +27,11 @@ import (
 // verdicts depend on it.
 var start = time.UnixMilli(1_700_000_040_000)
 
-var errCallFailed = errors.New("the call failed")
+var (
+	errCallFailed = errors.New("the call failed")
+	// A file that was left empty by mistake must not pass as a test.
+	errNoCalls = errors.New(`the trace has no "call" or "request", so it tries nothing`)
+)
 
 // Run writes one verdict for each call of the trace. The base rules are in force
 // throughout, beside those that the trace loads. On a bad line it writes the
@@ -79,7 +83,10 @@ func (p *player) play(ctx context.Context, trace io.Reader) error {
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
 		return fmt.Errorf("line %d: longer than %d MiB", number, converter.MaxSize>>20)
 	}
-	return errors.Join(lines.Err(), ctx.Err())
+	if err := errors.Join(lines.Err(), ctx.Err()); err != nil || p.written+len(p.pending) > 0 {
+		return err
+	}
+	return errNoCalls
 }
 
 func (p *player) playLine(ctx context.Context, number int, text []byte) error {

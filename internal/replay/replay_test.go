@@ -84,6 +84,14 @@ func TestSavedVariants(t *testing.T) {
 	}
 }
 
+func TestATraceWithoutCallsFails(t *testing.T) {
+	for _, text := range []string{"", "\ufeff\r\n", "# to do\n", `{"t":0,"load":"flow","rules":[]}`} {
+		if got, err := play(t, text); got != "" || err == nil || !strings.Contains(err.Error(), "tries nothing") {
+			t.Errorf("%q: got %q, %v", text, got, err)
+		}
+	}
+}
+
 func TestBadLines(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"t":4,"call":"a"}`:                              "goes back from 5 to 4",
