@@ -51,16 +51,16 @@ func Patch(text []byte, rules core.Rules, opts ...Option) ([]byte, error) {
 	return patched, nil
 }
 
-// ToJSON returns a valid document as JSON in UTF-8 with no byte order mark. JSON
-// is otherwise left as it is. YAML becomes Java Sentinel's JSON, without its
-// comments, and with few keys beside those that it spells out.
+// ToJSON returns a document as JSON in UTF-8 with no byte order mark. JSON is
+// otherwise left as it is, and is not checked. YAML must be valid. It becomes Java
+// Sentinel's JSON, without its comments, and with few keys beside those that it has.
 func ToJSON(data []byte, opts ...Option) ([]byte, error) {
+	if text, _ := toUTF8(data); !startsAsYAML(text) {
+		return text, nil
+	}
 	p, err := newPatcher(data, opts)
 	if err != nil {
 		return nil, err
-	}
-	if p.doc.yaml == nil {
-		return p.doc.original, nil
 	}
 	return assemble(&p.doc.rules, func(f *format, rules reflect.Value) (string, error) {
 		texts := make([]string, rules.Len())

@@ -16,8 +16,8 @@ import (
 	"github.com/sluice/sluice/datasource/file"
 )
 
-// A Proposal says what publishing a document would change, and what speaks
-// against it. [Source.Publish] carries it out.
+// A Proposal says what publishing a document would change, and what the risks
+// are. [Source.Publish] carries it out.
 type Proposal struct {
 	// Data is the text to store: JSON as it was given, less any byte order mark,
 	// and YAML as Java's JSON, unless the source is a file named .yaml or .yml.
@@ -72,8 +72,10 @@ func (s *Source) Propose(ctx context.Context, data []byte, kind core.Kind, opts 
 	if p.Identical {
 		return p, nil
 	}
-	for _, key := range converter.NewUnknownKeys(p.Stored.Data, data, opts...) {
-		p.Risks = append(p.Risks, fmt.Errorf("%w: %q, on line %d", ErrUnknownKey, key.Field, key.Line))
+	if len(p.Warnings) > 0 { // an unknown key always gives one, so most documents need no further pass
+		for _, key := range converter.NewUnknownKeys(p.Stored.Data, data, opts...) {
+			p.Risks = append(p.Risks, fmt.Errorf("%w: %q, on line %d", ErrUnknownKey, key.Field, key.Line))
+		}
 	}
 	prepared, err := s.prepareWrite(ctx, p.Data, p.Stored.Revision, driver.WriteOptions{})
 	if errors.Is(err, ErrLosesMetadata) {
@@ -105,17 +107,27 @@ func (p *Proposal) compare(name string, kind core.Kind) {
 		}
 	}
 	p.Changes = converter.Diff(before, p.Rules)
-	if p.Stored.Revision == Absent {
+	if p.Stored.Revision != Absent {
+		p.checkJavaReaders(kind, firstKind(before))
+	}
+}
+
+// checkJavaReaders adds a risk if Java would misread the new document in a way
+// that it does not misread the stored one, which holds rules of the kind was.
+func (p *Proposal) checkJavaReaders(kind, was core.Kind) {
+	now := firstKind(p.Rules)
+	kindChanges := was != now && was != "" && now != ""
+	if len(p.JavaMisreads) == 0 && !kindChanges {
 		return
 	}
-	// An error is no proof against Java readers: Java reads some documents that
-	// Sluice refuses, such as one with a look-ahead in a regex.
+	// A document that Sluice refuses may still have Java readers. Java accepts a
+	// look-ahead in a regex, for example.
 	known, _ := converter.CheckJava(p.Stored.Data, converter.WithKind(kind))
 	if slices.ContainsFunc(known, func(m converter.Problem) bool { return m.Field == "" }) {
 		return // Java can't read the stored document at all, as with a bundle or another dialect
 	}
 	// A Java service is told the kind of each document, and reads it so whatever it holds.
-	if was, now := firstKind(before), firstKind(p.Rules); was != now && was != "" && now != "" && len(p.JavaMisreads) == 0 {
+	if len(p.JavaMisreads) == 0 {
 		p.JavaMisreads = []converter.Problem{{
 			Line: 1, Column: 1,
 			Message: fmt.Sprintf("these are %s rules, and Java would go on reading them as %s rules", now, was),
