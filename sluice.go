@@ -107,7 +107,7 @@ func (g *Guard) decodeBaseline() (*core.Rules, error) {
 	}
 	rules, err := converter.Decode(g.options.Baseline, converter.WithSource(baselineName),
 		converter.WithWarnings(func(p converter.Problem) {
-			g.options.Logger.Warn("doubtful rule", "source", baselineName, "problem", p.String())
+			g.options.Logger.Warn("rule may not work as meant", "source", baselineName, "problem", p.String())
 		}))
 	return &rules, err
 }

@@ -47,7 +47,7 @@ type keySet [knownKeys]bool
 
 func (s *keySet) has(k key) bool { return k < knownKeys && s[k] }
 
-// marks returns the kind that the key alone gives away, if any.
+// marks returns the kind that the key alone reveals, if any.
 func (k key) marks() core.Kind {
 	if k >= knownKeys {
 		return ""

@@ -330,7 +330,7 @@ func TestAClashBetweenSourcesDoesNotStopARestart(t *testing.T) {
 		assert.Equal(t, "11", runUntil(func() {}), "after a restart")
 		assert.Contains(t, refusals, "flowId 2")
 		stores[1].put(shared("b", 3))
-		assert.Equal(t, "22", runUntil(func() {}), "after a mend")
+		assert.Equal(t, "22", runUntil(func() {}), "after a fix")
 
 		assert.Equal(t, "22", runUntil(func() { stores[1].put(shared("b", 2)) }), "after another clash")
 		stores[0].put(shared("a", 3))

@@ -11,7 +11,7 @@ import (
 
 	"github.com/sluice/sluice/converter"
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/datasource/internal/pause"
+	"github.com/sluice/sluice/internal/pause"
 )
 
 // editRetryLimit is how long an edit goes on retrying after conflicts.

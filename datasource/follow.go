@@ -154,7 +154,7 @@ func (b *Binding) convert(data []byte) (rules core.Rules, err error) {
 	}
 	opts := []converter.Option{
 		converter.WithKind(b.options.kind), converter.WithSource(b.source.Name()),
-		converter.WithWarnings(func(p converter.Problem) { b.log.Warn("doubtful rule", "problem", p.String()) }),
+		converter.WithWarnings(func(p converter.Problem) { b.log.Warn("rule may not work as meant", "problem", p.String()) }),
 	}
 	if b.source.mayBeHalfWritten() { // half of a YAML document may be valid
 		opts = append(opts, converter.WithPrevious(b.copy.document().Data))

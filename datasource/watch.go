@@ -9,7 +9,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/sluice/sluice/datasource/driver"
-	"github.com/sluice/sluice/datasource/internal/pause"
+	"github.com/sluice/sluice/internal/pause"
 )
 
 // firstWatchWait is how long Bind waits for the watch before it reads without one.

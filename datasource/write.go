@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/datasource/driver"
-	"github.com/sluice/sluice/datasource/internal/pause"
+	"github.com/sluice/sluice/internal/pause"
 )
 
 const (

@@ -25,7 +25,7 @@ func TestLostRepliesAreSettledByReadingBack(t *testing.T) {
 			return errDown
 		}, nil},
 		"never stored": {func(*store, func() error) error { return errDown }, datasource.ErrUncertain},
-		"stored, and the store stays away": {func(s *store, commit func() error) error {
+		"stored, and the store stays unreachable": {func(s *store, commit func() error) error {
 			defer s.fail(errDown)
 			return errors.Join(commit(), errDown)
 		}, datasource.ErrUncertain},

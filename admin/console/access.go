@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"os/user"
 	"slices"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/sluice/sluice/admin/internal/web"
+	"github.com/sluice/sluice/internal/peer"
 )
 
 // MinTokenLength keeps tokens too long to guess.
@@ -117,13 +117,11 @@ func (a *access) identify(r *http.Request) (identity, error) {
 		}
 	}
 
-	remote, _ := netip.ParseAddrPort(r.RemoteAddr)
-	peer := remote.Addr().Unmap().WithZone("")
+	ip := peer.IP(r.RemoteAddr)
 	names := r.Header.Values(a.options.UserHeader)
-	byProxy := len(names) == 1 && names[0] != "" &&
-		slices.ContainsFunc(a.options.TrustedProxies, func(network netip.Prefix) bool { return network.Contains(peer) })
+	byProxy := len(names) == 1 && names[0] != "" && peer.Listed(ip, a.options.TrustedProxies)
 	// A reverse proxy on this machine would make everyone look local.
-	local := peer.IsLoopback() && r.Header["X-Forwarded-For"] == nil && r.Header["Forwarded"] == nil && r.Header["X-Real-Ip"] == nil
+	local := ip.IsLoopback() && r.Header["X-Forwarded-For"] == nil && r.Header["Forwarded"] == nil && r.Header["X-Real-Ip"] == nil
 	switch {
 	case !byProxy && len(a.users) > 0:
 		return identity{}, errNeedsToken

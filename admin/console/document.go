@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/converter"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/datasource"
+	"github.com/sluice/sluice/internal/pause"
 )
 
 const (
@@ -37,7 +38,7 @@ type document struct {
 
 // follow reads the document until ctx ends.
 func (d *document) follow(ctx context.Context) {
-	for again := true; again; again = sleep(ctx, readEvery) {
+	for again := true; again; again = pause.For(ctx, readEvery) {
 		_, _ = d.read(ctx) // the status shows a failure
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/sluice/sluice/admin/fleet"
 	"github.com/sluice/sluice/admin/internal/remote"
 	"github.com/sluice/sluice/admin/internal/web"
+	"github.com/sluice/sluice/internal/pause"
 )
 
 const (
@@ -75,7 +76,7 @@ func (i *instance) interval(perSecond int64) time.Duration {
 // hangs delays no other. The random start spreads the work over the interval.
 func (i *instance) poll(ctx context.Context) {
 	last := new(observation)
-	for wait := rand.N(i.interval(trafficsPerSecond)); sleep(ctx, wait); {
+	for wait := rand.N(i.interval(trafficsPerSecond)); pause.For(ctx, wait); {
 		began := time.Now()
 		next, err := i.read(ctx, last)
 		if err != nil {

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/admin/fleet"
+	"github.com/sluice/sluice/internal/pause"
 )
 
 const (
@@ -87,7 +88,7 @@ func (m *monitor) runWhileWatched(ctx context.Context) {
 			i.stop = stop
 			polling.Go(func() { i.poll(ctx) })
 		})
-		sleep(ctx, lookupEvery)
+		pause.For(ctx, lookupEvery)
 	}
 	m.replace(nil, nil, nil)
 	polling.Wait()
@@ -182,14 +183,4 @@ func (m *monitor) observe() (observations []*observation, problems []string) {
 		}
 	}
 	return observations, m.problems
-}
-
-// sleep waits for d, and reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -20,7 +20,7 @@ func (l *Link) serve(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/plain; charset=UTF-8")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	if err := admit(r, l.options.Peers); err != nil {
-		l.turnedAway.Do(func() { l.log.Warn("turned away a call to the Dashboard port", "peer", r.RemoteAddr, "error", err) })
+		l.refusalLog.Do(func() { l.log.Warn("refused a call to the Dashboard port", "peer", r.RemoteAddr, "error", err) })
 		http.Error(w, err.Error(), http.StatusForbidden)
 		return
 	}
@@ -30,7 +30,7 @@ func (l *Link) serve(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusBadRequest)
 		reply = []byte(err.Error())
 	}
-	_, _ = w.Write(reply) //nolint:gosec // plain text, and browsers are turned away
+	_, _ = w.Write(reply) //nolint:gosec // plain text, and browsers are refused
 }
 
 func (l *Link) command(r *http.Request) ([]byte, error) {

@@ -8,7 +8,8 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"slices"
+
+	"github.com/sluice/sluice/internal/peer"
 )
 
 // The ports that are tried when none is given, as in Java.
@@ -41,14 +42,13 @@ func addrPortOf(addr net.Addr) netip.AddrPort {
 	return parsed
 }
 
-// admit goes by the socket's address, never by a forwarding header. A page in an
-// operator's browser could otherwise use the operator's place on the network.
+// admit returns an error unless a request may come from the Dashboard's server. It
+// checks the socket's address, since anyone can write a forwarding header. It refuses
+// browsers, since any page that an operator opens could call from an allowed address.
 func admit(r *http.Request, peers []netip.Prefix) error {
-	remote, _ := netip.ParseAddrPort(r.RemoteAddr)
-	peer := remote.Addr().Unmap().WithZone("")
-	listed := slices.ContainsFunc(peers, func(network netip.Prefix) bool { return network.Contains(peer) })
-	if !listed && (len(peers) > 0 || !peer.IsLoopback()) {
-		return fmt.Errorf("%s is not among the allowed peers", peer)
+	ip := peer.IP(r.RemoteAddr)
+	if !peer.Listed(ip, peers) && (len(peers) > 0 || !ip.IsLoopback()) {
+		return fmt.Errorf("%s is not among the allowed peers", ip)
 	}
 	if r.Header["Origin"] != nil || r.Header["Sec-Fetch-Site"] != nil || r.Header["Referer"] != nil {
 		return errors.New("this port is for the Dashboard's server, not for browsers")

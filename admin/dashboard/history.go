@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/admin/internal/traffic"
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/pause"
 )
 
 const (
@@ -36,9 +37,7 @@ func (h *history) start(engine *core.Engine) {
 func (h *history) follow(ctx context.Context) {
 	for {
 		began := time.Now().Truncate(time.Second)
-		select {
-		case <-time.After(time.Until(began.Add(time.Second))):
-		case <-ctx.Done():
+		if !pause.For(ctx, time.Until(began.Add(time.Second))) {
 			return
 		}
 		h.resources.record(began, h.engine.Resources())

@@ -4,7 +4,7 @@
 //
 // The Dashboard calls back over plain HTTP and has no credentials to offer. So a
 // link has a listener of its own, which is on loopback unless peers are listed,
-// turns browsers away, and is read-only unless writes are switched on.
+// refuses browsers, and is read-only unless writes are switched on.
 //
 // A rule edited in the Dashboard is written to the config center, never straight
 // into the engine: it reaches the whole fleet and survives a restart.
@@ -62,7 +62,7 @@ type Link struct {
 	history history
 	editors map[core.Kind]editor
 
-	turnedAway rate.Sometimes // paces the log
+	refusalLog rate.Sometimes // paces the log
 	server     http.Server
 	stop       context.CancelFunc
 	running    sync.WaitGroup
@@ -73,7 +73,7 @@ type Link struct {
 func Connect(engine *core.Engine, address, app string, options *Options) (*Link, error) {
 	l := &Link{
 		engine: engine, options: *cmp.Or(options, new(Options)),
-		editors: newEditors(), turnedAway: rate.Sometimes{Interval: time.Second},
+		editors: newEditors(), refusalLog: rate.Sometimes{Interval: time.Second},
 	}
 	l.log = cmp.Or(l.options.Logger, slog.Default())
 	if err := l.checkWrites(); err != nil {

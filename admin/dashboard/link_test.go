@@ -139,7 +139,7 @@ func TestConnectRefusesUnsafeOrSenselessOptions(t *testing.T) {
 	assert.ErrorContains(t, err, "host:port")
 }
 
-func TestBrowsersAndStrangersAreTurnedAway(t *testing.T) {
+func TestBrowsersAndStrangersAreRefused(t *testing.T) {
 	p := admintest.Start(t)
 	open := connect(t, p, dashboard.Options{})
 	for name, adjust := range map[string]func(*http.Request){

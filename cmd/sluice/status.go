@@ -19,6 +19,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/admin/fleet"
+	"github.com/sluice/sluice/internal/pause"
 )
 
 const surveyPause = 500 * time.Millisecond
@@ -78,12 +79,7 @@ func (f *statusFlags) survey(ctx context.Context, addresses []*url.URL) fleet.Re
 	defer client.CloseIdleConnections()
 	for until := time.Now().Add(f.wait); ; {
 		report := fleet.Survey(ctx, client, addresses)
-		if f.verdict(report) == nil || time.Now().After(until) {
-			return report
-		}
-		select {
-		case <-time.After(surveyPause):
-		case <-ctx.Done():
+		if f.verdict(report) == nil || time.Now().After(until) || !pause.For(ctx, surveyPause) {
 			return report
 		}
 	}

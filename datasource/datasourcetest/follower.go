@@ -14,8 +14,8 @@ import (
 	"github.com/sluice/sluice/datasource"
 )
 
-// patience is how long anything that must happen may take, on a busy machine.
-const patience = 30 * time.Second
+// waitLimit is how long anything that must happen may take, on a busy machine.
+const waitLimit = 30 * time.Second
 
 // NoRules stands for the absence of rules where a limit is expected.
 const NoRules = -1
@@ -126,7 +126,7 @@ func (r *recorder) Write(p []byte) (int, error) {
 }
 
 func eventually(ok func() bool) bool {
-	for until := time.Now().Add(patience); !ok(); time.Sleep(5 * time.Millisecond) {
+	for until := time.Now().Add(waitLimit); !ok(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(until) {
 			return false
 		}

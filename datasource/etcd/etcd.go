@@ -29,7 +29,7 @@ import (
 
 	"github.com/sluice/sluice/datasource/driver"
 	"github.com/sluice/sluice/datasource/internal/history"
-	"github.com/sluice/sluice/datasource/internal/pause"
+	"github.com/sluice/sluice/internal/pause"
 )
 
 // A call that one member can't serve is tried on the others this often, and for this long.

@@ -21,7 +21,7 @@ import (
 
 	"github.com/sluice/sluice/datasource/driver"
 	"github.com/sluice/sluice/datasource/internal/atomicfile"
-	"github.com/sluice/sluice/datasource/internal/pause"
+	"github.com/sluice/sluice/internal/pause"
 )
 
 func init() {

@@ -203,7 +203,7 @@ func TestWriteKeepsModeAndLinkAndLeavesNoLitter(tt *testing.T) {
 	}
 }
 
-func TestAFailedWriteIsNeverInDoubt(tt *testing.T) {
+func TestAFailedWriteIsNeverUncertain(tt *testing.T) {
 	t := newTree(tt)
 	t.must(syscall.Mkfifo(t.path("pipe"), 0o600))
 	for _, name := range []string{"no/such/directory.json", ".", "pipe"} {

@@ -20,7 +20,7 @@ import (
 	"github.com/nacos-group/nacos-sdk-go/v2/vo"
 
 	"github.com/sluice/sluice/datasource/driver"
-	"github.com/sluice/sluice/datasource/internal/pause"
+	"github.com/sluice/sluice/internal/pause"
 )
 
 const (

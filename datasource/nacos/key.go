@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/nacos-group/nacos-sdk-go/v2/vo"
-	"github.com/sluice/sluice/datasource/internal/pause"
+	"github.com/sluice/sluice/internal/pause"
 )
 
 // A key names a config within a namespace.

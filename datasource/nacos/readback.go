@@ -11,7 +11,7 @@ import (
 	"github.com/nacos-group/nacos-sdk-go/v2/util"
 
 	"github.com/sluice/sluice/datasource/driver"
-	"github.com/sluice/sluice/datasource/internal/pause"
+	"github.com/sluice/sluice/internal/pause"
 )
 
 const (

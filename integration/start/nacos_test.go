@@ -26,8 +26,8 @@ import (
 )
 
 const (
-	patience = time.Minute
-	tick     = 20 * time.Millisecond
+	waitLimit = time.Minute
+	tick      = 20 * time.Millisecond
 )
 
 // documents are the five that a Spring Cloud Alibaba service usually has, by rule-type.
@@ -70,7 +70,7 @@ func start(t *testing.T, options sluice.Options) *sluice.Guard {
 
 func await(t *testing.T, guard *sluice.Guard, what string, ok func(datasource.Status) bool) {
 	t.Helper()
-	require.Eventually(t, func() bool { return ok(guard.Sources()[0].Status()) }, patience, tick, what)
+	require.Eventually(t, func() bool { return ok(guard.Sources()[0].Status()) }, waitLimit, tick, what)
 }
 
 func fiveDataIDs(t *testing.T, server *testserver.Server) {
@@ -161,7 +161,7 @@ func deployment(t *testing.T, server *testserver.Server) {
 		require.Eventually(t, func() bool {
 			response, err := http.Get(url)
 			return err == nil && response.Body.Close() == nil && response.StatusCode == status
-		}, patience, tick, "%s never gave %d", url, status)
+		}, waitLimit, tick, "%s never gave %d", url, status)
 	}
 	runPod := func(orderStatus int) {
 		t.Helper()

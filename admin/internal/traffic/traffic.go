@@ -109,7 +109,8 @@ func (t *Tracker[K]) Advance(totals iter.Seq2[K, core.Stats], visit func(K, *Ste
 const LongestName = 256
 
 // Name returns a name that is safe to report. One that is too long, or is not
-// UTF-8, is mended and gets a checksum that tells it from its like.
+// UTF-8, is shortened and made valid. A checksum of the original is added, so that
+// two such names stay different.
 func Name(name string) string {
 	if len(name) <= LongestName && utf8.ValidString(name) {
 		return name

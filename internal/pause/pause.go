@@ -1,4 +1,4 @@
-// Package pause waits between tries, for as long as a context allows.
+// Package pause sleeps under a context.
 package pause
 
 import (
@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// For waits for d, and reports whether ctx lasted that long.
+// For sleeps for d and returns true. If ctx ends first, it returns false at once.
 func For(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
