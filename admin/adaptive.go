@@ -14,7 +14,7 @@ const (
 	allInbound        = "(inbound)" // the resource label of a system rule's limit
 )
 
-// An AdaptiveLimit is the present state of a limit that finds itself.
+// An AdaptiveLimit is the present state of a limit that the engine adjusts to the load.
 type AdaptiveLimit struct {
 	Resource string `json:"resource,omitempty"` // none under a system rule
 	Origin   string `json:"origin,omitempty"`

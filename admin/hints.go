@@ -82,8 +82,8 @@ func (h *hints) searchLocked(engine *core.Engine) {
 
 func fold(name string) string { return strings.ToLower(name[:min(len(name), traffic.LongestName)]) }
 
-// nearest returns the name that takes the fewest edits to become folded, if at
-// least half of the longer of the two stays.
+// nearest returns the called name with the smallest edit distance from folded. A name counts
+// only if that distance is at most half the length of the longer of the two.
 func nearest(folded string, called map[string]string) (best string, cost int) {
 	fewest := traffic.LongestName
 	for name, candidate := range called {

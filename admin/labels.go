@@ -15,7 +15,7 @@ const (
 	otherResources      = "(other)"
 
 	// A label is held this long after the engine has forgotten its resource, so
-	// that a flood of names cannot fill Prometheus by turning labels over.
+	// that a flood of names cannot fill Prometheus with ever new labels.
 	labelRetention = time.Hour
 )
 

@@ -21,7 +21,7 @@ type codec interface {
 	want() string
 }
 
-// A reading is how a codec fared with a value.
+// A reading is the result of reading one value with a codec.
 type reading uint8
 
 const (
@@ -123,7 +123,8 @@ func (c integer) read(d *decoder, v value, into reflect.Value) reading {
 	return c.set(into, n)
 }
 
-// set stops at the typed field's bounds, which the rule's Faults then refuse.
+// set stores n. A number that is too large for the typed field is clamped to the field's
+// bounds, and the rule's own validation then refuses it.
 func (c integer) set(into reflect.Value, n int64) reading {
 	switch {
 	case !into.IsValid():
@@ -186,7 +187,7 @@ func numbered(choices ...code) codes {
 	return choices
 }
 
-// selector numbers meanings that no typed field holds.
+// selector returns codes, from 0 up, for a key that is checked but not stored in a typed field.
 func selector(meanings ...string) codes {
 	choices := make([]code, len(meanings))
 	for i, meaning := range meanings {
@@ -290,7 +291,7 @@ func (c trigger) write(e *encoder, from reflect.Value) (string, error) {
 
 func (trigger) want() string { return "a finite number, 0 or more" }
 
-// nested is an object inside a rule. What it keeps aside goes into the rule's Extra.
+// nested is an object inside a rule. Its members that have no typed field go into the rule's Extra.
 type nested struct {
 	shape *shape
 	gate  key // if set, its codes are checked only when this key of the rule is true

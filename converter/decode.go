@@ -25,9 +25,8 @@ func WithKind(kind core.Kind) Option { return func(o *options) { o.kind = kind }
 // WithSource names the document in messages.
 func WithSource(name string) Option { return func(o *options) { o.source = name } }
 
-// WithWarnings has warn called for each thing in an accepted document that
-// can't do what its author probably meant. After 100, a last call says that
-// there are more.
+// WithWarnings calls warn for each part of an accepted document that probably does not do what
+// its author meant. After 100, a last call says that there are more.
 func WithWarnings(warn func(Problem)) Option { return func(o *options) { o.warn = warn } }
 
 // Decode reads a document. The rules are valid, and in the document's order.
@@ -163,7 +162,7 @@ func (d *decoder) readList(items []value, kind core.Kind) {
 	}
 	f := formatOf(kind)
 	list := f.in(&d.rules)
-	list.Grow(min(len(items), len(d.text)/32)) // not for each {} of a bad document
+	list.Grow(min(len(items), len(d.text)/32)) // capped, or a bad document of many {} would take much memory
 	for i, item := range items {
 		if d.errors.full() {
 			return

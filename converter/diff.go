@@ -60,7 +60,8 @@ func (e *encoder) diff(before, after core.Rules) (changes []Change) {
 	return changes
 }
 
-// trimEqualEnds spares most of the work when a few rules of many were edited.
+// trimEqualEnds drops the rules that are equal at the start and at the end of both lists. That
+// saves most of the work when a few rules of many were edited.
 func trimEqualEnds(a, b reflect.Value) (start int, _, _ reflect.Value) {
 	equal := func(i, j int) bool {
 		x, y := a.Index(i).Interface(), b.Index(j).Interface()
@@ -123,7 +124,8 @@ func (r *flatRule) signature(names []string) string {
 	return s.String()
 }
 
-// likenesses are the fields by which rules are paired, the closest first.
+// likenesses are the sets of fields that must be equal for an old and a new rule to be paired.
+// The strictest set comes first.
 var likenesses = [][]string{
 	nil,
 	{

@@ -61,13 +61,14 @@ func assemble(rules *core.Rules, write func(f *format, list reflect.Value) (stri
 	return text, nil
 }
 
-// An encoder writes typed objects as compact JSON. Beside an error it still
-// returns the nearest text, which Diff shows.
+// An encoder writes typed objects as compact JSON. Even with an error it returns the best text
+// that it can, so that Diff can show an invalid rule.
 type encoder struct {
 	extras map[string][]extraMember // parsed
 
-	// patching gives rules that mean the same one text: it ignores the spellings and
-	// nulls in a rule's Extra, and a zero in a field that has no effect.
+	// With patching set, two rules that mean the same are written as the same text. The
+	// encoder then ignores the spellings and nulls in a rule's Extra, and a zero in a field
+	// that has no effect.
 	patching bool
 }
 
@@ -91,8 +92,8 @@ func (e *encoder) list(s *shape, items reflect.Value) (string, error) {
 	return "[" + strings.Join(texts, ",") + "]", errors.Join(errs...)
 }
 
-// item writes a rule, or an item of one of its lists. The spellings in its
-// Extra are used unless an edit has made them untrue.
+// item writes a rule, or an item of one of its lists. Extra may hold the way in which the
+// document spelt a value. That spelling is used unless the value has since changed.
 func (e *encoder) item(s *shape, item reflect.Value) (string, error) {
 	var extra string
 	if s.extra != nil {

@@ -6,7 +6,7 @@ import (
 )
 
 // gather returns an object's members, and reports those that are repeated.
-// The result is good until release.
+// The result is a slice of the decoder's stack, and is valid only until release.
 func (d *decoder) gather(v value) members {
 	if d.seenIn == nil {
 		d.seenIn = make([]int, int(knownKeys)+len(d.ownKeys))
@@ -32,7 +32,7 @@ func (d *decoder) gather(v value) members {
 	return unique
 }
 
-// release gives back what was gathered since the stack had this height.
+// release frees the members that gather has added since the stack had this length.
 func (d *decoder) release(height int) { d.stack = d.stack[:height] }
 
 // checkRepeats looks for repeated keys in a value that is not otherwise read.

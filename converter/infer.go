@@ -9,7 +9,7 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
-// ruleKeys yields the members of an item and of the rule inside it, less nulls.
+// ruleKeys yields the members of an item and of the rule inside it, except those that are null.
 func ruleKeys(item value) iter.Seq[value] {
 	return func(yield func(value) bool) {
 		if !item.is('{') {
@@ -78,8 +78,8 @@ func (d *decoder) blameMixedKinds(from int) {
 	}
 }
 
-// tellDialect finds the dialect of the rule being read. It reports a rule that is
-// of another kind or of both dialects, which there is no sense in reading.
+// tellDialect finds the dialect of the rule being read. If the rule is of another kind, or
+// mixes the two dialects, it reports an error and returns false.
 func (d *decoder) tellDialect(f *format) (ok bool) {
 	var java, golang value
 	for _, m := range d.rule.members {
@@ -118,7 +118,7 @@ func (d *decoder) namesIn(set *keySet) string {
 	return strings.Join(names, ", ")
 }
 
-// isIdle reports whether a member says no more than its absence would.
+// isIdle reports whether the rule would mean the same without a member.
 func (d *decoder) isIdle(s *shape, m value) bool {
 	f := s.field(m[0].key)
 	if m.is('n') || f == nil {

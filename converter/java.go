@@ -65,7 +65,8 @@ func (d *decoder) noteJavaField(path, message, fix string) {
 	d.noteJava(d.locate(path, 0).place, message, fix)
 }
 
-// noteJavaOnce is for a habit of the whole document, which formatting fixes.
+// noteJavaOnce notes a misread only at its first place. It is for a way of writing that
+// usually runs through the whole document, and that "sluice fmt" fixes.
 func (d *decoder) noteJavaOnce(at place, message string) {
 	if !d.java.said[message] {
 		d.java.said[message] = true
@@ -80,7 +81,8 @@ func (d *decoder) noteDifference(path, message string) {
 	}
 }
 
-// afterAllRules puts off a comparison of the rule being read.
+// afterAllRules runs compare once the whole document has been read. What compare reports is
+// placed at the rule that is being read now.
 func (d *decoder) afterAllRules(compare func()) {
 	rule := d.rule.saved()
 	d.java.atEnd = append(d.java.atEnd, func() {
@@ -89,7 +91,8 @@ func (d *decoder) afterAllRules(compare func()) {
 	})
 }
 
-// earlierRule returns the first rule on a resource, unless that is the last of the list.
+// earlierRule returns the first rule in list that is on a resource. If the rule being read,
+// which is the last in list, is that first one, it returns nil.
 func earlierRule[R core.Rule](d *decoder, list []R, resource string) *R {
 	at := resourceOfKind{list[0].Kind(), resource}
 	if i, ok := d.java.first[at]; ok {
@@ -232,7 +235,7 @@ func (d *decoder) compareMode(o *object, m value) {
 }
 
 // compareForeignField notes a key that Java ignores, unless that changes nothing.
-// It leaves to each kind the keys that stand in for one of Java's.
+// A key that replaces one of Java's, such as a gateway rule's "interval", is checked by its own kind.
 func (d *decoder) compareForeignField(o *object, f *field, m value) {
 	_, isPart := f.codec.(nested)
 	switch ignored := "Java ignores " + quote(d.name(m)); {
@@ -246,7 +249,7 @@ func (d *decoder) compareForeignField(o *object, f *field, m value) {
 	}
 }
 
-// compareBucket looks at what hot-parameter and gateway rules have in common.
+// compareBucket notes how Java misreads the token bucket of a hot-parameter or gateway rule.
 func (d *decoder) compareBucket(count float64, period time.Duration, behavior core.Behavior) {
 	if count > 0 && count < 1 {
 		d.noteJavaField("Count", "Java takes a count below 1 as 0, and refuses every call", "use a whole count, over a longer period")

@@ -9,8 +9,9 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
-// A key numbers a member's name, whatever its letter case. Those below
-// knownKeys mean something in some rule; each document numbers its own after.
+// A key is a number that stands for a member's name, in any letter case, so that names are
+// compared as integers. Numbers below knownKeys are names that some kind of rule uses. A
+// document's other names get the numbers from knownKeys up.
 type key int32
 
 const (
@@ -64,8 +65,8 @@ var (
 
 	bookkeeping = declareKeys("id", "app", "ip", "port", "gmtCreate", "gmtModified")
 
-	// commonKeys draw no warning in a kind that does not use them: Java leaks its
-	// state into documents, and dashboards write a flow rule's keys on all kinds.
+	// commonKeys give no warning even in a kind that does not use them. Java writes its
+	// internal fields into documents, and dashboards write a flow rule's keys on all kinds.
 	commonKeys = declareKeys("passCount", "cut", "index", "rtSlowRequestAmount", "items",
 		"resource", "limitApp", "regex", "grade", "count", "strategy", "refResource",
 		"controlBehavior", "warmUpPeriodSec", "maxQueueingTimeMs", "clusterMode", "clusterConfig")

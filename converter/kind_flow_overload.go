@@ -43,7 +43,7 @@ func withoutCeiling(s *shape) *shape {
 	return relaxed
 }
 
-// needsNoCeiling reports whether the rule being read is of use without a fixed limit.
+// needsNoCeiling reports whether the rule being read has an effect even without a count.
 func (d *decoder) needsNoCeiling() bool {
 	return d.isOn(adaptive.key) || d.rule.find(count.key) == nil && slices.ContainsFunc(overloadFields, func(f field) bool {
 		m := d.rule.find(f.key)

@@ -145,7 +145,7 @@ func kindChoices() string {
 	return oneOf(names)
 }
 
-// nearKind returns the kind that a bundle's key is, or nearly is.
+// nearKind returns the kind that a bundle's key names, allowing for a typo.
 func nearKind(name string) core.Kind {
 	name = strings.TrimSuffix(simplify(name), "rules")
 	for _, kind := range Kinds() {

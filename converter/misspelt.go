@@ -13,7 +13,7 @@ type missKey struct {
 	key   key
 }
 
-// closest finds the field that a name nearly is. Of equals, the first wins.
+// closest finds the field whose name is the fewest edits from a name. In a tie, the first wins.
 func closest(name string, shapes []*shape) (best miss) {
 	name, fewest := simplify(name), 0
 	for _, s := range shapes {
@@ -27,14 +27,15 @@ func closest(name string, shapes []*shape) (best miss) {
 	return best
 }
 
-// misspellsLimit reports whether an unknown key is nearly a flow rule's limit.
+// misspellsLimit reports whether an unknown key is probably a typo for a flow rule's limit.
 // Such a typo must not turn a limit for one caller into a list that admits only it.
 func (d *decoder) misspellsLimit(m value) bool {
 	meant := d.meant(javaFlow, m)
 	return meant.field != nil && meant.field.to == count.to
 }
 
-// meant finds the field that an unknown key nearly is, once for each document.
+// meant finds the field of which an unknown key is probably a typo. The answer is cached for
+// the rest of the document.
 func (d *decoder) meant(s *shape, m value) miss {
 	meant, known := d.misses[missKey{s, m[0].key}]
 	if !known {

@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
-// An object is a JSON object on its way into a typed one.
+// An object is a JSON object that is being read into a struct, such as a rule.
 type object struct {
 	members
 	value value
@@ -46,8 +46,9 @@ type failure struct {
 	key    key
 }
 
-// A keptMember goes into an Extra. With no name it is a field's spelling, which
-// Encode uses while it still reads as the typed value.
+// A keptMember is a member that goes into an Extra. If it has no name, it records how the
+// document spelt a field's value. Encode writes that spelling again unless the value has
+// changed.
 type keptMember struct {
 	key        key
 	name, text []byte

@@ -275,7 +275,8 @@ func (p *patcher) editRule(f *format, index int, rule reflect.Value) edit {
 	return edit{}
 }
 
-// newRule writes a rule with the keys that it needs, and those that like has.
+// newRule writes a rule with the keys that it needs. It adds the keys of like, a rule next to
+// it in the document, so that the two look alike.
 func (p *patcher) newRule(f *format, rule reflect.Value, like value) string {
 	c, scanned := p.compare(p.encode(f, rule))
 	if scanned == nil {

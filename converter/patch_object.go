@@ -112,8 +112,8 @@ func (c comparison) editList(l list, v, before, after value) edit {
 	return editOf(v, parts)
 }
 
-// needed returns the members of an object in full that can't be left out, and
-// those that the document's object like has.
+// needed picks members of an object that the encoder wrote in full. It returns those that
+// can't be left out, and those that like also has. like is an object of the document, or nil.
 func (c comparison) needed(s *shape, object, like value) (needed []value) {
 	var firstMarker value
 	for m := range object.children() {

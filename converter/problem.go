@@ -26,7 +26,7 @@ type Problem struct {
 	Field    string // as the document spells it
 
 	Message string // what is wrong
-	Mend    string // what to do about it
+	Mend    string // how to fix it
 
 	// UnknownKey marks the warning that Field means nothing to Sluice, and is ignored.
 	UnknownKey bool
@@ -60,8 +60,8 @@ type Error struct{ Faults []Problem }
 // Error returns one line for each error.
 func (e *Error) Error() string {
 	lines := make([]string, len(e.Faults))
-	for i, fault := range e.Faults {
-		lines[i] = fault.String()
+	for i, problem := range e.Faults {
+		lines[i] = problem.String()
 	}
 	return strings.Join(lines, "\n")
 }

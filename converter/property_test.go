@@ -192,8 +192,8 @@ func checkDocument(t testing.TB, data []byte, kind core.Kind) (accepted bool) {
 		refusal, ok := errors.AsType[*converter.Error](err)
 		require.True(t, ok, "%v", err)
 		require.Zero(t, rules)
-		for _, fault := range refusal.Faults {
-			requireOneLine(fault)
+		for _, problem := range refusal.Faults {
+			requireOneLine(problem)
 		}
 		return false
 	}

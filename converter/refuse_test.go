@@ -168,21 +168,21 @@ func TestRefused(t *testing.T) {
 		{"flow", `{"system":[{"qps":1}]}`, "the bundle has system rules"},
 	} {
 		t.Run(c.document, func(t *testing.T) {
-			faults := errorsOf(t, c.document, converter.WithKind(c.kind))
-			require.Len(t, faults, 1)
-			assert.Contains(t, faults[0].String(), c.want)
-			assert.NotEmpty(t, faults[0].Mend)
+			problems := errorsOf(t, c.document, converter.WithKind(c.kind))
+			require.Len(t, problems, 1)
+			assert.Contains(t, problems[0].String(), c.want)
+			assert.NotEmpty(t, problems[0].Mend)
 		})
 	}
 }
 
 func TestAllFaultsAreReportedWithTheirPlaces(t *testing.T) {
-	faults := errorsOf(t, "\ufeff[ // 注\r\n"+
+	problems := errorsOf(t, "\ufeff[ // 注\r\n"+
 		`{"resource": "订单", "Grade": 7, "count": -1},`+"\r\n"+
 		`{"resource": "b", "count": 1},`+"\n"+
 		`	{"count": 1}]`, converter.WithSource("f.json"))
 	var places []string
-	for _, f := range faults {
+	for _, f := range problems {
 		places = append(places, fmt.Sprint(f.Source, ":", f.Line, ":", f.Column, " ", f.Kind, " ", f.Rule, " ", f.Resource, " ", f.Field))
 	}
 	assert.Equal(t, []string{"f.json:2:20 flow 1 订单 Grade", "f.json:2:32 flow 1 订单 count", "f.json:4:2 flow 3  resource"}, places)
@@ -222,14 +222,14 @@ func TestLimits(t *testing.T) {
 		"10000 different keys": keys(10_001),
 		"over 2097152 values":  "[" + strings.Repeat("0,", 2<<20) + "0]",
 	} {
-		faults := errorsOf(t, beyond)
-		require.Len(t, faults, 1)
-		assert.Contains(t, faults[0].Message, want)
+		problems := errorsOf(t, beyond)
+		require.Len(t, problems, 1)
+		assert.Contains(t, problems[0].Message, want)
 	}
 
-	faults := errorsOf(t, "["+strings.Repeat("{},", 10_000)+"]")
-	require.Len(t, faults, 101)
-	assert.Contains(t, faults[100].Message, "there are more")
+	problems := errorsOf(t, "["+strings.Repeat("{},", 10_000)+"]")
+	require.Len(t, problems, 101)
+	assert.Contains(t, problems[100].Message, "there are more")
 }
 
 func TestPatternsThatTogetherNeedTooMuchMemory(t *testing.T) {

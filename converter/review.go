@@ -59,7 +59,8 @@ func (d *decoder) reviewRegex(path string, item int, pattern string) {
 	}
 }
 
-// reviewLimit looks at what flow, hot-parameter and gateway rules have in common.
+// reviewLimit warns of settings that do not suit a limit on calls in flight. Flow,
+// hot-parameter and gateway rules can all have one.
 func (d *decoder) reviewLimit(count float64, grade core.Measure, behavior core.Behavior) {
 	if grade != core.InFlight {
 		return
@@ -86,7 +87,8 @@ func (d *decoder) reviewUnusedCallers() {
 	}
 }
 
-// reviewBucket looks at what hot-parameter and gateway rules have in common.
+// reviewBucket warns of settings that have no effect on the token bucket of a hot-parameter or
+// gateway rule.
 func (d *decoder) reviewBucket(count float64, behavior core.Behavior, burst int64, wait time.Duration) {
 	if count > 1 && count != math.Floor(count) {
 		d.warnField("Count", "loses its fraction", "use a whole number, over a longer period if need be")

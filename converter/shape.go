@@ -91,7 +91,7 @@ type shape struct {
 	family   []*shape // the other spellings of the same object
 	inFamily keySet
 
-	// finish, if set, reads what takes several keys together.
+	// finish, if set, runs after the fields are read. It does the work that needs several keys at once.
 	finish func(d *decoder, o *object)
 	// fill, if set, fills in the defaults of an addressable typed object.
 	fill func(typed reflect.Value)

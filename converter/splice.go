@@ -104,8 +104,8 @@ func (s *splicer) value(at span, e edit) string {
 	return text
 }
 
-// A gap is the text between two values, less its comma. The comment that ends
-// the first value's line is in tail, and the lines before the second are in lead.
+// A gap is the text between two values, without its comma. The comment that ends the first
+// value's line is in tail, and the lines before the second are in lead.
 type gap struct {
 	whole, tail, lead string
 	comma             bool

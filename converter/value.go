@@ -21,7 +21,8 @@ type token struct {
 	kind             byte  // a jsontext.Kind
 }
 
-// A value is its own token, then those of all that it holds. nil is absent.
+// A value is one JSON value as a slice of tokens: its own token first, then those of
+// everything inside it. nil stands for a value that is absent.
 type value []token
 
 func (v value) kind() byte        { return v[0].kind }

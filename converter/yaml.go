@@ -120,7 +120,7 @@ func (y *yamlSource) parse() *yamlError {
 
 func isEmpty(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Value == "" && n.Style == 0 }
 
-// explain words an error of the parser.
+// explain turns an error of the parser into a message and a fix.
 func (y *yamlSource) explain(err error) *yamlError {
 	bad, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
@@ -169,7 +169,7 @@ func checkEnd(text, previous []byte) *yamlError {
 
 func hasEndMarker(text []byte) bool { return bytes.HasSuffix(bytes.TrimSpace(text), []byte("\n...")) }
 
-// visit counts a value. Aliases can make a short text stand for billions.
+// visit counts a value against the limits. With aliases, a short text can expand to billions of values.
 func (y *yamlSource) visit(n *yaml.Node, depth int) *yamlError {
 	if y.values++; y.values > maxYAMLValues || len(y.json) > MaxSize {
 		return badNode(n, fmt.Sprintf("with its aliases written out, the document has over %d values or %d MiB", maxYAMLValues, MaxSize>>20),

@@ -32,7 +32,7 @@ type Binding struct {
 
 	// A source with {kind} has a binding for each kind, which does the work.
 	parts    []*Binding
-	siblings []*Binding // in each of those: all the parts, itself included
+	siblings []*Binding // set in each part: all the parts, itself included
 
 	copy  *lastGood
 	watch *watch
@@ -159,7 +159,7 @@ func (b *Binding) Close() error {
 	return err
 }
 
-// stopped keeps a binding that follows nothing any more from looking healthy.
+// stopped records that the binding no longer follows its source, so that its status does not look healthy.
 func (b *Binding) stopped() {
 	owners.release(b)
 	if !b.closing.Load() { // someone closed its source
@@ -169,7 +169,7 @@ func (b *Binding) stopped() {
 	b.update(func(s *Status) { s.Health, s.Problem, s.HealthSince = Unreachable, ErrClosed.Error(), time.Now() })
 }
 
-// watchEnded logs the end of a watch: loudly once, if reads work and watches never do.
+// watchEnded logs the end of a watch. It warns once if watches keep failing while reads work.
 func (b *Binding) watchEnded(err error, worked bool) {
 	if worked || b.ownStatus().Health != OK {
 		b.watchFailures = 0

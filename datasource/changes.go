@@ -27,7 +27,7 @@ func describeChanges(before, after core.Rules) string {
 	var changes []converter.Change
 	if before.Len() > 0 {
 		changes = converter.Diff(before, after)
-	} else { // as at every start, which should not wait for a comparison
+	} else { // every rule is new, as at a start, so skip the cost of Diff
 		for rule := range after.All() {
 			changes = append(changes, converter.Change{New: rule})
 		}

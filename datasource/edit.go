@@ -80,7 +80,7 @@ func (e *edit) run(ctx context.Context, opts []WriteOption) (string, error) {
 func (e *edit) rewrite(stored Document) (data []byte, err error) {
 	old := stored.Data
 	if stored.Revision == Absent {
-		// By way of text, so that change gets rules of its own.
+		// Encode the rules and decode them again, so that change works on a deep copy.
 		if old, err = converter.Patch([]byte("[]\n"), e.ifAbsent()); err != nil {
 			return nil, err
 		}

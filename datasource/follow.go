@@ -18,11 +18,12 @@ import (
 
 const (
 	defaultPollInterval = 5 * time.Second
-	// A store may lose the notification that follows another, or serve a read
-	// that trails one, so each is followed by a second read.
+	// Each notification is followed by a second read after this long. A store may lose a
+	// notification that comes right after another, or answer the first read with old data.
 	recheckAfter = time.Second
-	// A deletion must stand this long. That spans a delete-then-create, and
-	// lets a watch that has just broken say so.
+	// A document must stay deleted this long before its rules are cleared. That covers a
+	// publisher who deletes and then creates it, and gives a watch that has just broken time
+	// to report that.
 	confirmDeletionAfter = 300 * time.Millisecond
 
 	// However many notifications come, reads keep to this pace.
@@ -33,7 +34,7 @@ const (
 	// restart. Were it loaded first, that other source would be refused instead.
 	suspectWait = 30 * time.Second
 
-	// unread stands for the revision of a document that is too large to fetch.
+	// unread is used as the revision of a document that is too large to fetch.
 	unread = "unread"
 )
 
@@ -109,8 +110,8 @@ func (b *Binding) refresh(ctx context.Context) {
 	}
 }
 
-// present deals with a document that the store holds. If err says that it could
-// not be fetched, it is refused.
+// present handles a read that found a document in the store. If err says that it could not be
+// fetched, it is refused.
 func (b *Binding) present(doc Document, err error) {
 	before := b.seen
 	b.seen = doc
@@ -120,7 +121,8 @@ func (b *Binding) present(doc Document, err error) {
 			b.setReadError(b.refusal) // in place of an outage that has ended
 		}
 		if b.rejected != nil {
-			// The target's reason may pass, as a clash with another source's rules does.
+			// The target may accept the rules later, as when another source drops a rule that
+			// clashed with them.
 			err := b.apply(doc, *b.rejected)
 			if err != nil && !errors.Is(err, errSuspect) && b.status.LastRefusal.Reason == errSuspect.Error() {
 				b.refuse(doc, err)
@@ -142,7 +144,8 @@ func (b *Binding) present(doc Document, err error) {
 	}
 }
 
-// convert survives a panic, since one document reaches every instance at once.
+// convert turns a document into rules. A panic becomes an error, because one document reaches
+// every instance at once, and would crash them all.
 func (b *Binding) convert(data []byte) (rules core.Rules, err error) {
 	defer func() {
 		if p := recover(); p != nil {
@@ -225,7 +228,7 @@ func (b *Binding) keepCopy() {
 
 func (b *Binding) setReadError(err error) { b.update(func(*Status) { b.readError = err }) }
 
-// renumber notes the revision of bytes already seen, which may have been published again.
+// renumber updates the revision in the status when the same bytes are published again.
 func (b *Binding) renumber(doc Document) {
 	b.update(func(s *Status) {
 		if s.LastRefusal.Current {
@@ -247,9 +250,9 @@ func (b *Binding) refuse(doc Document, cause error) {
 	b.emit(Refused, cause)
 }
 
-// absent deals with a missing document. Its rules go only if it was there and
-// then gone under one unbroken watch, which announces changes. Otherwise the store
-// may have been rebuilt empty, and nobody meant to lift the limits.
+// absent handles a read that found no document. It clears the rules only if the document was
+// deleted during one unbroken watch that announces changes. Otherwise the store may have been
+// rebuilt empty, and nobody meant to lift the limits.
 func (b *Binding) absent(cause error) {
 	deleted := b.watch.announcedIn(b.seenUnder) && !errors.Is(cause, fs.ErrNotExist) && !errors.Is(cause, driver.ErrVanished)
 	if deleted {

@@ -19,8 +19,8 @@ func (b *Binding) anySibling(test func(Status) bool) bool {
 	return slices.ContainsFunc(b.siblings, func(other *Binding) bool { return other != b && test(other.ownStatus()) })
 }
 
-// unused reports whether own is the status of a kind that has no document, and
-// no trouble but what a kind in use reports too.
+// unused reports whether a kind, whose status is own, can be left out of reports. That is so
+// if it is not in use, another kind is, and it has no problem but that of the other kind.
 func (b *Binding) unused(own Status) bool {
 	return !own.inUse() && b.anySibling(func(other Status) bool {
 		return other.inUse() && (own.Health == Missing || own.Health == other.Health)
@@ -53,12 +53,13 @@ func (b *Binding) reportParts() {
 }
 
 // baselineReplaced reports whether the store has another kind's document and none
-// of this kind. That is the source's answer, so the baseline must not add to it.
+// of this kind. The source then means to have no rules of this kind, so the baseline must not supply any.
 func (b *Binding) baselineReplaced() bool {
 	return b.status.Health == Missing && b.anySibling(func(other Status) bool { return other.Revision != Absent })
 }
 
-// wakeBaselineSiblings has the kinds that run on the baseline read again, now that there is a document.
+// wakeBaselineSiblings is called when this kind gets a document. It makes the kinds that run
+// on the baseline read again, so that they drop the baseline's rules.
 func (b *Binding) wakeBaselineSiblings() {
 	for _, other := range b.siblings {
 		if other.ownStatus().FromBaseline {

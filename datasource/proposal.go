@@ -19,8 +19,8 @@ import (
 // A Proposal says what publishing a document would change, and what the risks
 // are. [Source.Publish] carries it out.
 type Proposal struct {
-	// Data is the text to store: JSON as it was given, less any byte order mark,
-	// and YAML as Java's JSON, unless the source is a file named .yaml or .yml.
+	// Data is the text to store: JSON as it was given, without any byte order mark, and YAML
+	// as Java's JSON, unless the source is a file named .yaml or .yml.
 	Data  []byte
 	Rules core.Rules // its rules
 
@@ -101,7 +101,8 @@ func (p *Proposal) compare(name string, kind core.Kind) {
 		before, p.StoredError = converter.Decode(p.Stored.Data, converter.WithKind(kind), converter.WithSource(name))
 	}
 	if p.StoredError != nil && kind != "" {
-		// Good rules of another kind are not a bad document to write over: the key may be the wrong one.
+		// If the stored document holds valid rules of another kind, show them as removed. The
+		// user may have given the wrong key.
 		if other, err := converter.Decode(p.Stored.Data); err == nil {
 			before, kind, p.StoredError = other, "", nil
 		}
@@ -126,7 +127,7 @@ func (p *Proposal) checkJavaReaders(kind, was core.Kind) {
 	if slices.ContainsFunc(known, func(m converter.Problem) bool { return m.Field == "" }) {
 		return // Java can't read the stored document at all, as with a bundle or another dialect
 	}
-	// A Java service is told the kind of each document, and reads it so whatever it holds.
+	// A Java service is configured with each document's kind, and does not look at the content to tell it.
 	if len(p.JavaMisreads) == 0 {
 		p.JavaMisreads = []converter.Problem{{
 			Line: 1, Column: 1,

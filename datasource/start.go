@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
-// startWait is how long a start waits for the store if it can do without. A
+// startWait is how long a start waits for the store when it has other rules to start with. A
 // service then starts within three seconds, however the store has failed.
 const startWait = 2 * time.Second
 

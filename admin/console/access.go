@@ -152,7 +152,7 @@ func (a *access) mayEdit(who identity, r *http.Request) error {
 	if who.ReadOnly != "" {
 		return failure(http.StatusForbidden, "%s", who.ReadOnly)
 	}
-	// A form cannot send this type, and a script elsewhere would need leave by CORS.
+	// A form cannot send this type, and a script on another site would need permission through CORS.
 	if a.crossOrigin.Check(r) != nil || r.Header.Get("Content-Type") != "application/json" {
 		return failure(http.StatusForbidden, "An edit must be application/json, and come from the console's own page.")
 	}

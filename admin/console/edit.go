@@ -163,7 +163,7 @@ func (c *Console) propose(ctx context.Context, e edit) (*document, datasource.Pr
 	if err != nil {
 		return nil, datasource.Proposal{}, err
 	}
-	if e.Revision == "" { // Publish would take that as leave to replace any revision
+	if e.Revision == "" { // with none, Publish would replace any revision
 		return nil, datasource.Proposal{}, failure(http.StatusBadRequest, "An edit needs the revision that it started from.")
 	}
 	p, err := d.source.Propose(ctx, []byte(e.Text), "")

@@ -24,7 +24,8 @@ type version struct {
 	Author   string    `json:"author,omitempty"`
 	Time     time.Time `json:"time,omitzero"`
 	Refused  string    `json:"refused,omitempty"` // why its text is not valid rules
-	// Changes lead from the good version before it. Without one, Oldest is set and they start from no rules.
+	// Changes are the differences from the previous valid version. If there is none, Oldest is
+	// set and every rule is listed as added.
 	Changes changes `json:"changes"`
 	Oldest  bool    `json:"oldest,omitempty"`
 }

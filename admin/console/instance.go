@@ -67,7 +67,8 @@ func newClient(serverName string) *http.Client {
 	}
 }
 
-// interval returns how often to ask each instance, for so many answers a second from all.
+// interval returns how often to ask each instance, so that all of them together send at most
+// the given number of answers a second.
 func (i *instance) interval(perSecond int64) time.Duration {
 	return time.Second * time.Duration(i.fleetSize.Load()) / time.Duration(perSecond)
 }
@@ -139,7 +140,7 @@ type rowKey struct{ entrance, name string }
 
 func keyOf(row *web.Row) rowKey { return rowKey{row.Entrance, row.Name} }
 
-// setRates gives each row its growth in a second since the earlier rows.
+// setRates sets each row's rates: how much its totals have grown per second since the earlier rows.
 func setRates(rows, earlier []web.Row, seconds float64) {
 	before := make(map[rowKey]*web.Counts, len(earlier))
 	for i := range earlier {

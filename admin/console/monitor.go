@@ -67,7 +67,7 @@ func newMonitor(o *Options) (*monitor, error) {
 	return m, nil
 }
 
-// run reads the instances from each request that wakes it until the page is closed.
+// run sleeps until a request wakes it, reads the instances until the page is closed, and sleeps again.
 func (m *monitor) run(ctx context.Context) {
 	for {
 		select {

@@ -65,7 +65,7 @@ func answering[T any](answer func(*http.Request) (T, error)) http.HandlerFunc {
 
 type editHandler func(w http.ResponseWriter, r *http.Request, editor identity)
 
-// editing is answering for the requests that carry an edit.
+// editing is like answering, for a request whose body is an edit.
 func editing[T any](answer func(*http.Request, edit) (T, error)) editHandler {
 	return func(w http.ResponseWriter, r *http.Request, editor identity) {
 		e := edit{author: editor.Name}

@@ -13,7 +13,7 @@ import (
 // longestForm has room for a document of the largest size with every byte escaped.
 const longestForm = 3*converter.MaxSize + 1024
 
-// The cluster pages manage Java's token servers. Sluice's fleet meets in Redis.
+// The cluster pages manage Java's token servers. Sluice shares its limits through Redis instead.
 const clusterMode = `{"mode":-1,"lastModified":-1,"clientAvailable":false,"serverAvailable":false}`
 
 func (l *Link) serve(w http.ResponseWriter, r *http.Request) {
@@ -67,7 +67,7 @@ func (l *Link) command(r *http.Request) ([]byte, error) {
 	case "version":
 		return []byte(protocolVersion), nil
 	default:
-		// By these very words the Dashboard tells "unsupported" from a failure.
+		// The Dashboard looks for exactly these words to tell "unsupported" from a failure.
 		return nil, fmt.Errorf("Unknown command `%.100s`", name) //nolint:staticcheck // see above
 	}
 }

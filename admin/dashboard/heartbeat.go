@@ -59,7 +59,7 @@ func newHeartbeat(address, app string, gateway bool, log *slog.Logger) (*heartbe
 	}, nil
 }
 
-// keep beats until ctx ends, and logs each change between success and failure.
+// keep sends heartbeats until ctx ends, and logs each change between success and failure.
 func (h *heartbeat) keep(ctx context.Context, self netip.AddrPort) {
 	ticks := time.Tick(beatInterval)
 	for first, failing := true, false; ; first = false {

@@ -125,7 +125,7 @@ func (l *Link) checkWrites() error {
 func (l *Link) Addr() netip.AddrPort { return l.addr }
 
 // Close stops the heartbeat and the listener, and cuts off calls in progress.
-// The protocol has no farewell: the Dashboard marks the machine lost after a minute.
+// The protocol has no message for leaving: the Dashboard marks the machine lost after a minute.
 func (l *Link) Close() error {
 	l.stop()
 	err := l.server.Close()

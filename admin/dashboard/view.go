@@ -19,7 +19,8 @@ type kind[R core.Rule] struct {
 	fields  string         // the JSON keys that the Dashboard sends back as it got them
 	// approximate, if set, changes what would be invalid with those keys alone.
 	approximate func(*R)
-	// settle, if set, evens out what the Dashboard changes though nobody edited it.
+	// settle, if set, normalises the fields that the Dashboard changes by itself, so that they
+	// do not look like edits.
 	settle func(*R)
 	// finish, if set, completes a rule that is about to replace stored, which
 	// for a new rule is the zero value.
@@ -84,7 +85,7 @@ func (k kind[R]) decode(data []byte) ([]R, error) {
 	return rules, err
 }
 
-// withoutExtra returns a rule of any kind less its unknown fields.
+// withoutExtra returns a rule of any kind without its unknown fields.
 func withoutExtra[R core.Rule](rule R) R {
 	reflect.ValueOf(&rule).Elem().FieldByName("Extra").SetString("")
 	return rule

@@ -13,8 +13,8 @@ import (
 // A Report compares the instances of one service.
 type Report struct {
 	// Agree says that every instance answered, and runs the newest document of
-	// each of its sources. A publication that all of them refuse is no agreement,
-	// and neither is a document that the store has lost.
+	// each of its sources. It is false if all of them refuse the newest document, or if the
+	// store has lost it.
 	Agree     bool       `json:"agree"`
 	Instances []Instance `json:"instances"`
 	Sources   []Source   `json:"sources"`
@@ -43,7 +43,7 @@ type Source struct {
 	Followers []Follower `json:"instances"`
 }
 
-// A Follower is how one instance stands with one source.
+// A Follower is the state of one source on one instance.
 type Follower struct {
 	Address  string `json:"address"`
 	Current  bool   `json:"current"`

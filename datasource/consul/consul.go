@@ -151,7 +151,8 @@ func (d *Driver) find(ctx context.Context) (pair *api.KVPair, err error) {
 	return pair, err
 }
 
-// readWithinShare reads from one agent, leaving time for those that are still to be tried.
+// readWithinShare reads from one agent. It uses only a share of the time that ctx has left, so
+// that a silent agent leaves time to try the others.
 func (d *Driver) readWithinShare(ctx context.Context, agent int64, shares int) (*api.KVPair, error) {
 	if deadline, ok := ctx.Deadline(); ok {
 		var cancel context.CancelFunc

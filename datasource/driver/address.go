@@ -21,8 +21,8 @@ type Address struct {
 	Hosts              []string
 	Key                string // all after the first slash; for a file, its path
 	Params             map[string]string
-	// For http and https, whose path and query belong to the server: both as they
-	// were typed, less the kind parameter.
+	// For http and https, whose path and query belong to the server: both as they were typed,
+	// but without the kind parameter.
 	RawPath, RawQuery string
 }
 

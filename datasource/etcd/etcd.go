@@ -68,7 +68,7 @@ func (b borrowed) client() (*clientv3.Client, error) { return b.shared, nil }
 func (borrowed) failed(*clientv3.Client)             {}
 func (borrowed) close() error                        { return nil }
 
-// lent is another driver's link, which stays open.
+// lent is a link that belongs to another driver, so closing it does nothing.
 type lent struct{ link }
 
 func (lent) close() error { return nil }

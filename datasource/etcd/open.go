@@ -85,7 +85,7 @@ func splitEndpoints(endpoints []string) (hosts []string, https bool) {
 }
 
 // owned is a client of the driver's own. One that got no answer is replaced,
-// which sheds dead connections and gRPC's two-minute backoff alike.
+// which drops dead connections and resets gRPC's backoff of up to two minutes.
 type owned struct {
 	config clientv3.Config
 

@@ -100,7 +100,7 @@ func (r *versionReader) Next(ctx context.Context) (driver.Version, error) {
 	if err != nil {
 		return driver.Version{}, err
 	}
-	// Without a row, one version may be left: one whose own change has expired.
+	// When the rows run out there may be one more version, whose own row has expired from the history.
 	row, found, err := r.nextRow(ctx, api)
 	if err != nil {
 		return driver.Version{}, err

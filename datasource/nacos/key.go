@@ -19,8 +19,8 @@ func (k key) param() vo.ConfigParam { return vo.ConfigParam{DataId: k.dataID, Gr
 var turns sync.Map
 
 // throttle repeats read until the SDK, which allows five a second, lets it
-// through. Those who wait take turns, or some would never be served. Asking is
-// free, and must be frequent to compete with the SDK's own listener.
+// through. Waiting callers take turns, or some would never be served. A refused attempt costs
+// no request, and attempts must be frequent to compete with the SDK's own listener.
 func (k key) throttle(ctx context.Context, read func() (string, error)) (string, error) {
 	content, err := read()
 	if err == nil || !throttled.MatchString(err.Error()) {

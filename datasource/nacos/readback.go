@@ -76,8 +76,8 @@ func (w *write) awaitNewRevision(ctx context.Context) (revision string, err erro
 	}
 }
 
-// markHistory notes where the history ends before the write, on a server whose
-// word confirm does not take. An older row may hold the same content, as after a rollback.
+// markHistory notes where the history ends before the write, on a server whose report of
+// success confirm has to check. An older row may hold the same content, as after a rollback.
 func (w *write) markHistory(ctx context.Context) {
 	if w.v3 || w.adminErr != nil {
 		return

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// maxEncodedSize is a gRPC message's 10 MiB, less room for its envelope.
+	// maxEncodedSize is the 10 MiB limit of a gRPC message, minus room for the envelope.
 	maxEncodedSize = 10<<20 - 8<<10
 	// maxAuthorLength is the width of the column in Nacos's embedded database.
 	maxAuthorLength = 128
@@ -181,7 +181,7 @@ func (d *Driver) Delete(ctx context.Context, ifRevision string) error {
 	}
 }
 
-// change sends a write, and says as much as can be known of a failure.
+// change sends a write. Its error says, as far as that can be known, whether anything was stored.
 func (d *Driver) change(ctx context.Context, send func(*connection) error) error {
 	c, err := d.session.connected(ctx)
 	if err != nil {

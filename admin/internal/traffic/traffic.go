@@ -83,8 +83,8 @@ type reading struct {
 	round int
 }
 
-// Advance takes a new reading of every name, and tells visit, which must not
-// keep the step.
+// Advance takes a new reading of every name, and calls visit with each. The step is valid only
+// during that call.
 func (t *Tracker[K]) Advance(totals iter.Seq2[K, core.Stats], visit func(K, *Step)) {
 	if t.readings == nil {
 		t.readings = make(map[K]*reading)
