@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/sluice/sluice/internal/prose"
 )
 
 // A codec converts between a JSON value and a typed field. The reflect.Value is
@@ -236,7 +238,7 @@ func (c codes) want() string {
 	for i, code := range c {
 		choices[i] = code.json + " (" + code.meaning + ")"
 	}
-	return oneOf(choices)
+	return prose.List(choices, "or")
 }
 
 // limit is a system rule's threshold: a pointer that is nil for any negative number.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/prose"
 )
 
 // System rules.
@@ -77,7 +78,7 @@ func finishJavaSystem(d *decoder, o *object) {
 	for _, f := range systemLimits {
 		names = append(names, quote(f.name))
 	}
-	d.errorAt(d.at(o.value), "the rule has no threshold", "add "+oneOf(names))
+	d.errorAt(d.at(o.value), "the rule has no threshold", "add "+prose.List(names, "or"))
 }
 
 func (d *decoder) reviewSystem(r *core.SystemRule) {

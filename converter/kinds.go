@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/prose"
 )
 
 // formats is the table of kinds, in the order of core.Rules. Reading, writing,
@@ -142,7 +143,7 @@ func kindChoices() string {
 	for _, kind := range Kinds() {
 		names = append(names, string(kind))
 	}
-	return oneOf(names)
+	return prose.List(names, "or")
 }
 
 // nearKind returns the kind that a bundle's key names, allowing for a typo.

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/prose"
 )
 
 // maxProblems is how many errors, or warnings, one document reports.
@@ -165,18 +166,6 @@ func (d *decoder) show(v value) string {
 func quote(text string) string { return strconv.Quote(clip(text)) }
 
 func clip(text string) string {
-	const longest = 120
-	if len(text) <= longest {
-		return text
-	}
-	return strings.ToValidUTF8(text[:longest], "") + "..."
-}
-
-// oneOf joins choices as "a, b or c".
-func oneOf(choices []string) string {
-	last := len(choices) - 1
-	if last == 0 {
-		return choices[0]
-	}
-	return strings.Join(choices[:last], ", ") + " or " + choices[last]
+	kept, ellipsis := prose.Clip(text, 120)
+	return kept + ellipsis
 }

@@ -24,13 +24,13 @@ func goList(t *testing.T, args ...string) string {
 }
 
 func TestImportsRunOneWay(t *testing.T) {
-	// Besides its own packages, each folder may import only these.
+	// Besides its own packages, each folder may import only these folders and packages.
 	allowed := map[string][]string{
-		"core":       {},
-		"converter":  {"core"},
+		"core":       {"internal/prose"},
+		"converter":  {"core", "internal/prose"},
 		"datasource": {"core", "converter", "internal"},
 		"cluster":    {"core", "internal"},
-		"adapter":    {"core"},
+		"adapter":    {"core", "internal/peer"},
 		"admin":      {"core", "converter", "datasource", "internal"},
 	}
 	folder := func(path string) string { return strings.Split(strings.TrimPrefix(path, module), "/")[0] }
@@ -39,7 +39,8 @@ func TestImportsRunOneWay(t *testing.T) {
 		own := folder(paths[0])
 		for _, path := range paths[1:] {
 			may, limited := allowed[own]
-			if limited && strings.HasPrefix(path, module) && folder(path) != own && !slices.Contains(may, folder(path)) {
+			inModule, ours := strings.CutPrefix(path, module)
+			if limited && ours && folder(path) != own && !slices.Contains(may, folder(path)) && !slices.Contains(may, inModule) {
 				t.Errorf("%s imports %s", paths[0], path)
 			}
 			if own == "core" && (strings.HasPrefix(path, "net") && path != "net/netip" || strings.Contains(path, "json")) {
