@@ -1,4 +1,4 @@
-//go:build unix
+//go:build linux
 
 package bench
 
@@ -16,9 +16,11 @@ import (
 	"slices"
 	"strconv"
 	"sync"
-	"syscall"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/sluice/sluice/adapter/sluicehttp"
 	"github.com/sluice/sluice/core"
@@ -44,9 +46,11 @@ func TestCPUBoundOverload(t *testing.T) {
 			url, stop := startCPUServer(t, guard)
 			timely, admitted := overload(url, 3*float64(*cpuCores)/cpuWork.Seconds(), *cpuDuration)
 			used, perCall := stop()
+			admitted = admitted[len(admitted)/2:] // at first the client waits for connections to be accepted
 			slices.Sort(admitted)
-			t.Logf("%.0f%% of the server's CPU went to the %d calls answered in time; p99 %v",
-				100*float64(timely)*perCall.Seconds()/used.Seconds(), timely, admitted[len(admitted)*99/100].Round(time.Millisecond))
+			t.Logf("%.1f%% of the server's CPU went to the %d calls answered in time; in the second half, p50 %v, p99 %v",
+				100*float64(timely)*perCall.Seconds()/used.Seconds(), timely,
+				admitted[len(admitted)/2].Round(time.Millisecond), admitted[len(admitted)*99/100].Round(time.Millisecond))
 		})
 	}
 }
@@ -114,14 +118,20 @@ func TestCPUServer(t *testing.T) {
 		t.Skip("TestCPUBoundOverload runs it")
 	}
 	const trial = 100_000
-	rounds := int(trial * float64(cpuWork) / float64(cpuTimeOf(func() { spin(trial) })))
-	perCall := cpuTimeOf(func() { spin(50 * rounds) }) / 50
-	server := httptest.NewServer(guardedHandler(t, guard, func(http.ResponseWriter, *http.Request) { spin(rounds) }))
-	used := cpuTimeOf(func() {
+	rounds := int(trial * float64(cpuWork) / float64(cpuTimeOf(unix.CLOCK_PROCESS_CPUTIME_ID, func() { spin(trial) })))
+	var worked, calls atomic.Int64 // measured under load, since cores that share a die slow each other
+	server := httptest.NewServer(guardedHandler(t, guard, func(http.ResponseWriter, *http.Request) {
+		thread := unix.Gettid()
+		if took := cpuTimeOf(unix.CLOCK_THREAD_CPUTIME_ID, func() { spin(rounds) }); thread == unix.Gettid() && took < 2*cpuWork {
+			worked.Add(int64(took)) // no other goroutine ran in between
+			calls.Add(1)
+		}
+	}))
+	used := cpuTimeOf(unix.CLOCK_PROCESS_CPUTIME_ID, func() {
 		fmt.Println(server.URL)
 		_, _ = io.Copy(io.Discard, os.Stdin)
 	})
-	fmt.Println(int64(used), int64(perCall))
+	fmt.Println(int64(used), worked.Load()/calls.Load())
 }
 
 func guardedHandler(t *testing.T, guard string, work http.HandlerFunc) http.Handler {
@@ -150,11 +160,11 @@ func spin(rounds int) (sum [sha256.Size]byte) {
 	return sum
 }
 
-func cpuTimeOf(f func()) time.Duration {
+func cpuTimeOf(clock int32, f func()) time.Duration {
 	read := func() time.Duration {
-		var usage syscall.Rusage
-		_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
-		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+		var now unix.Timespec
+		_ = unix.ClockGettime(clock, &now)
+		return time.Duration(now.Nano())
 	}
 	before := read()
 	f()

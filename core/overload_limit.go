@@ -42,7 +42,7 @@ func (s *adaptiveStep) Check(c *call.Call, t *call.Target, _ *call.Step) call.An
 	limit.ObserveOnly(s.shadow)
 	switch room := limit.HasRoom(c.Now, s.ceiling); {
 	case room && s.shadow:
-	case room:
+	case room, !s.shadow && s.maxWait <= int64(NoWait) && limit.Lenient():
 		c.Claim(limit, call.Claim{})
 	case s.shadow || s.maxWait <= int64(NoWait):
 		limit.NoteRefusal(c.Level)

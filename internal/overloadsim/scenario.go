@@ -43,6 +43,12 @@ type Scenario struct {
 	Bimodal  bool    // nine calls in ten take a fourth of the time, and the tenth 7.75 times
 	Thrashes bool    // a queue slows the workers, by up to half
 
+	Constant bool // every call takes the mean time
+	// Clients, if not 0, is how many callers there are. Each has one call at a time,
+	// so a backlog slows them down and stops growing.
+	Clients   int
+	Unguarded time.Duration // how long calls go past the guard at first
+
 	Measured Span
 	Calm     Span // where no call should be refused
 	Target   Result
@@ -53,7 +59,9 @@ func (s Scenario) Title() string { return s.Name + "/" + s.Story }
 
 func (s Scenario) unloadedP99(second float64) float64 {
 	p99 := math.Exp(0.5*2.326 - 0.125)
-	if s.Bimodal {
+	if s.Constant {
+		p99 = 1
+	} else if s.Bimodal {
 		p99 = 7.75 * math.Exp(0.5*1.282-0.125)
 	}
 	return p99 * s.Mean.Seconds() * s.At(second).Slowness
@@ -93,9 +101,23 @@ func Stories(shape Shape) []Scenario {
 	}
 }
 
-// Story returns one of [Stories], with another target.
+// Backlogs returns scenarios in which the guard never sees the service without a backlog.
+func Backlogs(shape Shape) []Scenario {
+	patient := shape
+	patient.Deadline = time.Hour
+	late, minute, clients := 5*time.Second, Span{60, 120}, 18*shape.Workers
+	return []Scenario{
+		{Shape: shape, Story: "late", Seconds: 120, At: steady(3), Unguarded: late, Measured: minute},
+		{Shape: patient, Story: "late-patient", Seconds: 120, At: steady(1.5), Unguarded: late, Measured: minute},
+		{Shape: patient, Story: "closed", Seconds: 120, At: steady(3), Clients: clients, Constant: true, Measured: minute},
+		{Shape: patient, Story: "closed-late", Seconds: 120, At: steady(3), Clients: clients, Unguarded: late, Measured: minute},
+		{Shape: shape, Story: "constant-calm", Seconds: 30, At: steady(0.7), Constant: true, Measured: Span{0, 30}, Calm: Span{0, 30}},
+	}
+}
+
+// Story returns one of [Stories] or [Backlogs], with another target.
 func Story(shape Shape, story string, target Result) Scenario {
-	for _, s := range Stories(shape) {
+	for _, s := range append(Stories(shape), Backlogs(shape)...) {
 		if s.Story == story {
 			s.Target = target
 			return s

@@ -30,6 +30,7 @@ type Call struct {
 	guard   Guard
 	arrived time.Duration
 	ended   bool
+	then    func() // if not nil, what its client does once it is over
 }
 
 // A Sim is one run of a scenario.
@@ -58,17 +59,30 @@ func Run(scenario Scenario, seed uint64, newGuard func(sim *Sim, instance int) G
 		guards[i] = newGuard(s, i)
 	}
 	traffic := rand.New(rand.NewPCG(seed, 2)) // apart, so that every guard meets the same arrivals
-	var arrive func()
-	arrive = func() {
+	var send func()
+	send = func() {
 		if int(s.now/time.Second) >= scenario.Seconds {
 			return
 		}
 		call := &Call{Critical: traffic.Float64() < scenario.Critical, sim: s, guard: guards[traffic.IntN(len(guards))], arrived: s.now}
-		call.tally().arrived++
-		call.guard.Arrive(call)
-		s.After(seconds(traffic.ExpFloat64()/(s.conditions().Load*scenario.capacity())), arrive)
+		gap := 1 / (s.conditions().Load * scenario.capacity())
+		if scenario.Clients == 0 {
+			s.After(seconds(traffic.ExpFloat64()*gap), send)
+		} else {
+			due := s.now + seconds((0.8+0.4*traffic.Float64())*gap*float64(scenario.Clients))
+			call.then = func() { s.After(max(0, due-s.now), send) }
+		}
+		if call.tally().arrived++; s.now < scenario.Unguarded {
+			call.guard = nil
+			call.Admit()
+		} else {
+			call.guard.Arrive(call)
+		}
 	}
-	for arrive(); len(s.events) > 0; {
+	for range max(1, scenario.Clients) {
+		send()
+	}
+	for len(s.events) > 0 {
 		next := s.events.pop()
 		s.now = next.at
 		next.run()
@@ -81,7 +95,11 @@ func (s *Sim) conditions() Conditions { return s.scenario.At(s.now.Seconds()) }
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
 
 // Refuse turns the call away.
-func (c *Call) Refuse() { c.tally().refused++ }
+func (c *Call) Refuse() {
+	if c.tally().refused++; c.then != nil {
+		c.then()
+	}
+}
 
 // Admit hands the call to the service.
 func (c *Call) Admit() {
@@ -122,7 +140,9 @@ func (s *Sim) expireQueued() {
 
 func (s *Sim) serviceTime(now Conditions, workers int) time.Duration {
 	factor := now.Slowness * math.Exp(0.5*s.random.NormFloat64()-0.125)
-	if s.scenario.Bimodal {
+	if s.scenario.Constant {
+		factor = now.Slowness
+	} else if s.scenario.Bimodal {
 		if factor *= 0.25; s.random.Float64() < 0.1 {
 			factor *= 31
 		}
@@ -145,7 +165,12 @@ func (c *Call) end(timedOut bool) {
 		t.timely++
 	}
 	t.latencies = append(t.latencies, (s.now-c.arrived).Seconds()/s.scenario.unloadedP99(c.arrived.Seconds()))
-	c.guard.End(c, timedOut)
+	if c.guard != nil {
+		c.guard.End(c, timedOut)
+	}
+	if c.then != nil {
+		c.then()
+	}
 }
 
 type event struct {

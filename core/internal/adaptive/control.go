@@ -50,6 +50,11 @@ const (
 	startingSamples = 6
 	minStartLimit   = 16
 
+	// A backlog that is there from the start never shows as a rise in latency. Its sign is
+	// that many calls are in flight and all take about as long, since most of that is waiting.
+	minBacklog    = 8
+	backlogSpread = 0.35
+
 	// waryFor is how long after an overload a rise in latency is taken for its return.
 	waryFor = int64(75 * time.Second)
 )
@@ -147,6 +152,10 @@ func (c *controller) setLimit(limit float64, inFlight int64) {
 
 // watch keeps the loose limit in step with the traffic, and looks for a growing backlog.
 func (c *controller) watch(r *reading) {
+	if !c.unloaded.verified && r.point.inFlight >= minBacklog && (r.timingOut || r.spread() < backlogSpread) {
+		c.startFirstProbe(r)
+		return
+	}
 	wary := c.wary(r.now)
 	if wary && c.unloaded.lowerTo(r) {
 		c.overloadedAt = r.now // other instances have probed, so their backend is still overloaded

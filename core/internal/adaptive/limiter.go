@@ -6,6 +6,7 @@
 package adaptive
 
 import (
+	"cmp"
 	"sync"
 	"time"
 )
@@ -22,8 +23,8 @@ const (
 	overdueFactor = 10
 	minOverdue    = int64(time.Second)
 
-	// minWait keeps a fast service from refusing calls over one pause of the scheduler.
-	minWait = int64(5 * time.Millisecond)
+	// minBurstWait keeps a fast service from refusing calls over one short stall.
+	minBurstWait = int64(100 * time.Millisecond)
 )
 
 // A Limiter hands out slots, up to a limit that it learns from the calls' latency.
@@ -86,7 +87,9 @@ func (l *Limiter) Return(slot Slot) {
 func (l *Limiter) Finish(slot Slot, now int64, latency time.Duration, succeeded bool) {
 	group := &l.control.window.failed
 	if overdue := l.free(slot); overdue {
-		group = &l.control.window.overdue
+		if group = &l.control.window.overdue; !succeeded {
+			l.control.window.overdueFailures++
+		}
 	} else if succeeded {
 		group = &l.control.window.succeeded
 	}
@@ -117,11 +120,19 @@ func (l *Limiter) Join(w *Waiter) {
 	}
 }
 
-// Leave takes a waiter out of the queue, if it is still there.
+// Leave takes a waiter out of the queue, if it is still there. It may get a slot even so.
 func (l *Limiter) Leave(w *Waiter) {
-	if w.State == Waiting {
-		l.queue.remove(w).State = Dropped
+	if w.State != Waiting {
+		return
 	}
+	if l.queue.remove(w).State = Dropped; l.Lenient() {
+		w.State, w.Slot = Served, l.Take()
+	}
+}
+
+// Lenient reports whether the limit is only on trial: calls over it wait, but none is refused.
+func (l *Limiter) Lenient() bool {
+	return l.control.phase == probing && l.control.probe.lenient && l.inFlight() < l.control.ceiling
 }
 
 func (l *Limiter) serveWaiters() {
@@ -133,18 +144,21 @@ func (l *Limiter) serveWaiters() {
 }
 
 // MaxWait returns how long a call of that level should wait for a slot, given the longest
-// that it may. Once overload is certain, only the most important calls wait long: the
-// others are better off with a quick refusal. Until then the queue absorbs bursts.
+// that it may. Until overload is certain, the queue absorbs bursts. From then on only the
+// most important calls wait long: the others are better off with a quick refusal.
 func (l *Limiter) MaxWait(level int, now, longest int64) int64 {
 	c := &l.control
-	if level == 0 || !c.overloaded && !c.wary(now) {
+	usual := cmp.Or(c.unloaded.latency, c.last.point.latency) * c.unloaded.burstiness()
+	switch {
+	case level == 0 || c.phase == starting:
 		return longest
+	case !c.overloaded && !c.wary(now):
+		return min(longest, max(minBurstWait, int64(12*usual)))
+	case c.last.fullShare < 0.95: // the queue empties now and then, so a longer wait may be rewarded
+		return min(longest, int64(4*usual))
+	default:
+		return min(longest, int64(2*usual))
 	}
-	wait := 2 * c.unloaded.latency * c.unloaded.burstiness()
-	if c.last.fullShare < 0.95 { // the queue empties now and then, so a longer wait may be rewarded
-		wait *= 2
-	}
-	return min(longest, max(minWait, int64(wait)))
 }
 
 // NoteRefusal counts a refused call.

@@ -14,6 +14,9 @@ const (
 
 	// floorShare is how far the limit may fall between probes.
 	floorShare = 0.8
+
+	// minTimeoutLimit is the calls in flight that are let through to a service where all time out.
+	minTimeoutLimit = 4
 )
 
 // A probe is a cut of the limit, or a few in a row, to find the unloaded latency.
@@ -25,6 +28,7 @@ type probe struct {
 	followed   bool    // the latency has fallen with a cut
 	doubts     int     // the windows spent waiting for it to fall
 
+	lenient bool // it has little evidence, so it refuses no call
 	routine bool // it is due to the clock, and not to a change
 
 	// unheard says that the last routine probe did not lower the latency. Others
@@ -42,6 +46,14 @@ func (c *controller) beginProbing(r *reading) {
 func (c *controller) startProbe(r *reading) {
 	c.beginProbing(r)
 	c.cut(r, 0.3)
+}
+
+// startFirstProbe tests a service that may have had a backlog all along, as when
+// a rule is published during an overload.
+func (c *controller) startFirstProbe(r *reading) {
+	c.beginProbing(r)
+	c.probe.lenient = !r.timingOut
+	c.cut(r, 0.6)
 }
 
 // cut lowers the limit to just below the capacity that the baseline implies, but not
@@ -80,14 +92,26 @@ func (c *controller) judgeProbe(r *reading) {
 	fell, cut := math.Log(p.before.latency/now.latency), math.Log(p.before.inFlight/now.inFlight)
 	noise := 1.02 + 1.5*r.spread()/math.Sqrt(r.n)
 	followed := cut > 0.1 && fell > 0.45*cut
-	stillFull := followed && now.throughput()*noise > p.throughput && c.limit > 1 && r.crowded()
+	// Below its capacity a service loses throughput. With no baseline to go by, one cut too many is the safer error.
+	stillFull := followed && c.limit > 1 && r.crowded() && (now.throughput()*noise > p.throughput || !unloaded.verified && fell > 0.6*cut)
 	slower, faster := now.latency > unloaded.latency*noise, now.latency*noise < unloaded.latency
 	if p.routine && (slower || !followed) && r.now < c.nextProbe+2*clockSkew {
 		return // instances whose clocks are behind have not cut yet
 	}
 	p.note(r, followed, noise)
+	growing := p.lenient && fell < -2*math.Log(noise)
+	p.lenient = p.lenient && !followed && !growing
 
 	switch {
+	case r.timingOut && (!unloaded.verified || now.latency > 2*unloaded.latency):
+		// The latency is the callers' timeout, and cannot fall until the backlog is shorter than that.
+		p.routine, p.lenient, p.followed, p.fastest, p.throughput = false, false, true, samples{}, 0
+		c.limit = min(c.limit, max(minTimeoutLimit, 0.3*now.inFlight))
+		c.skip, c.overloaded = r.inFlightNow, true
+		return
+	case growing || !unloaded.verified && !p.lenient && fell < -2*math.Log(noise):
+		c.cut(r, 0.5) // an older backlog is still ahead of these calls
+		return
 	case p.routine && slower:
 		// Believe it only if the limit has suffered: a baseline that rose with each probe
 		// that others spoilt would let the backlog grow without end.

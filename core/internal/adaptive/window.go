@@ -70,6 +70,7 @@ type window struct {
 	start                      int64
 	arrivals, foundFull        int64
 	succeeded, failed, overdue samples
+	overdueFailures            float64
 }
 
 func (w *window) noteArrival(room bool) {
@@ -88,6 +89,7 @@ type reading struct {
 	elapsed          float64
 	fullShare        float64 // of the arrivals, those that found no slot
 	mostlyFailed     bool
+	timingOut        bool // nearly all calls fail, and slowly
 }
 
 // crowded reports whether the limit held back a good part of the calls.
@@ -108,9 +110,11 @@ func (w *window) read(now, inFlight int64, unloaded float64) reading {
 		}
 		if w.failed.latency/w.failed.n > 0.8*usual {
 			r.merge(&w.failed)
+			r.timingOut = w.failed.n > 4*w.succeeded.n
 		}
 	}
 	if w.overdue.n > r.n {
+		r.timingOut = r.timingOut || w.overdueFailures > 0.8*w.overdue.n
 		r.merge(&w.overdue)
 	}
 	if r.n > 0 {
