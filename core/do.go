@@ -108,8 +108,12 @@ func (o *DoOptions[T]) run(caller context.Context, entry Entry, retry *Retry, wo
 	if err != nil || !late {
 		outcome = Classify(caller, err, o.IsFailure)
 	}
-	if late || err != nil && (errors.Is(err, context.DeadlineExceeded) || o.IsOverload != nil && o.IsOverload(err)) {
-		entry.Overloaded()
+	if late {
+		entry.noteError(context.DeadlineExceeded)
+	} else if err != nil {
+		if entry.noteError(err); o.IsOverload != nil && o.IsOverload(err) {
+			entry.Overloaded()
+		}
 	}
 	failed = outcome == Failure
 	again = failed && err != nil && o.Idempotent && !errors.Is(err, ErrRetriesExhausted) && retry.Allow(entry, pushbackOf(err))

@@ -214,7 +214,7 @@ func TestCallsAllocateNothing(t *testing.T) {
 		Flow:      []core.FlowRule{{Resource: "a", Count: 1e9}, {Resource: "a", Count: 1e9, LimitApp: core.OtherCallers}},
 		ParamFlow: []core.ParamFlowRule{{Resource: "a", Count: 1e9}, {Resource: "a", ParamIdx: 1, Count: 1e9}},
 		Degrade:   []core.DegradeRule{breaker},
-		System:    []core.SystemRule{{QPS: new(1e9)}},
+		System:    []core.SystemRule{{QPS: new(1e9), Adaptive: true}},
 		Quota:     []core.QuotaRule{quota(1e9, core.PerDay, "origin", "arg:1")},
 	})
 	name, id := strings.Repeat("u", 40), 123_456

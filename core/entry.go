@@ -38,6 +38,7 @@ func exit(ctx context.Context, ticket *call.Ticket, serial uint64, err error) {
 			ctx = context.Background() // a deferred cancel may have run since the work failed
 		}
 		outcome = Classify(ctx, err, nil)
+		Entry{ticket: ticket, serial: serial}.noteError(err)
 	}
 	ticket.End(serial, call.Outcome(outcome))
 }

@@ -121,6 +121,7 @@ type overloadNotes struct {
 	waits bool       // in this run of the checks, an adaptive limit had no room
 	yield bool       // see adaptiveLimit.hold
 
+	timedOut   bool    // it ended with a deadline's error
 	overloaded bool    // see Entry.Overloaded
 	luck       float64 // drawn once, for throttles; 0 until then
 	retries    retryAllowance

@@ -16,6 +16,18 @@ import (
 // Rules with [FlowRule.Throttle] count such calls.
 func (e Entry) Overloaded() { e.visit(func(r *record) { r.args.overload.overloaded = true }) }
 
+// noteError tells the overload steps if the error that a call is about to end with is a timeout.
+func (e Entry) noteError(err error) {
+	if errors.Is(err, context.DeadlineExceeded) {
+		e.visit(func(r *record) { r.args.overload.timedOut = true })
+	}
+}
+
+// timedOut reports whether a call has ended because of a deadline.
+func timedOut(c *call.Call) bool {
+	return argumentsOf(c).overload.timedOut || c.Outcome == call.Failure && errors.Is(c.Context.Err(), context.DeadlineExceeded)
+}
+
 // A throttleStep refuses a share of the calls while their server is overloaded.
 type throttleStep struct {
 	throttles perSubject[throttle]
@@ -55,8 +67,7 @@ func (t *throttle) Settle(c *call.Call, claim call.Claim, admitted bool) {
 }
 
 func (t *throttle) Release(c *call.Call, _ call.Claim) {
-	timedOut := c.Outcome == call.Failure && errors.Is(c.Context.Err(), context.DeadlineExceeded)
-	if overloaded := timedOut || argumentsOf(c).overload.overloaded; overloaded || c.Outcome != call.Inconclusive {
+	if overloaded := timedOut(c) || argumentsOf(c).overload.overloaded; overloaded || c.Outcome != call.Inconclusive {
 		t.Mutex.Lock()
 		defer t.Mutex.Unlock()
 		t.Count(c.Now, c.Level, !overloaded)

@@ -142,17 +142,24 @@ func (l *adaptiveLimit) hold(c *call.Call, slot adaptive.Slot) {
 }
 
 func (l *adaptiveLimit) Release(c *call.Call, claim call.Claim) {
-	argumentsOf(c).overload.slots[claim.A].release(c, c.Outcome == call.Success)
+	ending := adaptive.Failed
+	switch {
+	case c.Outcome == call.Success:
+		ending = adaptive.Succeeded
+	case timedOut(c), c.Outcome == call.Inconclusive && c.Context.Err() != nil:
+		ending = adaptive.TimedOut
+	}
+	argumentsOf(c).overload.slots[claim.A].release(c, ending)
 }
 
 // replied gives back a stream's slots. How long it stays open says nothing about load.
 func (n *overloadNotes) replied(c *call.Call) {
 	for i := range n.slots {
-		n.slots[i].release(c, true)
+		n.slots[i].release(c, adaptive.Succeeded)
 	}
 }
 
-func (h *heldSlot) release(c *call.Call, succeeded bool) {
+func (h *heldSlot) release(c *call.Call, ending adaptive.Ending) {
 	limit := h.limit
 	if h.limit = nil; limit == nil {
 		return
@@ -164,7 +171,7 @@ func (h *heldSlot) release(c *call.Call, succeeded bool) {
 	limit.Mutex.Lock()
 	defer limit.Mutex.Unlock()
 	if c.Admitted() {
-		limit.Finish(h.slot, c.Now+int64(latency), latency, succeeded)
+		limit.Finish(h.slot, c.Now+int64(latency), latency, ending)
 	} else {
 		limit.Return(h.slot)
 	}

@@ -30,6 +30,7 @@ requests passed each second. It keeps its rule in a temporary file, changes it
 once, and leaves it to you to edit. With --rules it follows that source instead,
 and never writes to it.`,
 		Example: `  sluice demo
+  sluice demo overload
   sluice demo --rules nacos://127.0.0.1:8848/demo-flow-rules
   sluice demo --redis redis://127.0.0.1:6379 --namespace demo   # start two`,
 		Args: onlyFlags,
@@ -72,5 +73,29 @@ and never writes to it.`,
 	cmd.Flags().DurationVar(&duration, "duration", 0, "stop after this long, instead of at Ctrl-C")
 	shared.admin.address = "127.0.0.1:0"
 	shared.register(cmd)
+	cmd.AddCommand(newOverloadDemoCommand())
+	return cmd
+}
+
+func newOverloadDemoCommand() *cobra.Command {
+	var duration time.Duration
+	cmd := &cobra.Command{
+		Use:   "overload",
+		Short: "See an adaptive limit rescue a service at three times its capacity",
+		Long: `See an adaptive limit rescue a service at three times its capacity.
+
+The service runs without a rule for a third of the time, and then with one. A
+line each second shows how many calls were answered, and the limit in force.`,
+		Args: onlyFlags,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if duration <= 0 {
+				return usageError{errors.New("--duration must be above 0")}
+			}
+			engine := core.New(core.WithLogger(slog.New(slog.DiscardHandler))) // the figures show the refusals
+			defer engine.Close()
+			return demo.Overload(cmd.Context(), engine, int(math.Ceil(duration.Seconds()/3)), cmd.OutOrStdout())
+		},
+	}
+	cmd.Flags().DurationVar(&duration, "duration", 18*time.Second, "how long to run")
 	return cmd
 }

@@ -101,12 +101,12 @@ func (g *engineGuard) enter(call *Call) {
 }
 
 func (g *engineGuard) End(call *Call, timedOut bool) {
-	outcome := core.Success
+	var err error
 	if timedOut {
-		outcome = core.Failure
+		err = context.DeadlineExceeded
 	}
 	entry, _ := call.Ticket.(core.Entry)
-	entry.End(outcome)
+	entry.Exit(err)
 	g.wakeServed()
 }
 

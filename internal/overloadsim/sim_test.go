@@ -27,6 +27,7 @@ func TestTheModelCollapsesWithoutALimitAndNotUnderTheRightOne(t *testing.T) {
 
 func TestAnAdaptiveLimitMeetsItsTargets(t *testing.T) {
 	pair := Shape{Name: "pair", Workers: 40, Mean: 200 * time.Millisecond, Deadline: 5 * time.Second, Instances: 2}
+	trio := Shape{Name: "trio", Workers: 8, Mean: 50 * time.Millisecond, Deadline: time.Second, Instances: 3}
 	for _, scenario := range []Scenario{
 		Story(quick, "step", Result{Goodput: 98, P99: 1.3, False: 0.1}),
 		Story(quick, "slowed", Result{Goodput: 92, P99: 1.5, False: 1}),
@@ -35,6 +36,11 @@ func TestAnAdaptiveLimitMeetsItsTargets(t *testing.T) {
 		Story(quick, "shift", Result{False: 0.1}),
 		Story(quick, "priority", Result{Goodput: 99.5, P99: 1.35}),
 		Story(quick, "calm", Result{False: 0.5}),
+		Story(quick, "late", Result{Goodput: 97, P99: 1.3}),
+		Story(quick, "late-patient", Result{Goodput: 97, P99: 1.3}),
+		Story(quick, "constant-calm", Result{False: 0.01}),
+		Story(trio, "closed", Result{Goodput: 97, P99: 4}), // its p99 is the mean, and calls wait for twice that
+		Story(trio, "closed-late", Result{Goodput: 97, P99: 2.2}),
 		Story(pair, "step", Result{Goodput: 98, P99: 1.4, False: 0.5}),
 		Story(Sparse, "step", Result{Goodput: 94, P99: 2.3, False: 1}),
 	} {

@@ -84,7 +84,7 @@ func (t *trend) follow(r *reading, unloaded *baseline, wary bool) (backlog bool)
 		unloaded.learn(&t.samples, 0.2)
 		*t = trend{}
 	case rounds >= 30 && (stdErr <= 0.06 || t.n >= 20_000 || !unloaded.verified): // to raise the baseline by mistake would hide an overload
-		if latency < unloaded.latency || slope < 0.25 && !wary && !r.mostlyFailed {
+		if latency < unloaded.latency || slope < 0.25 && !wary && !r.timingOut {
 			unloaded.learn(&t.samples, 0.7)
 		}
 		unloaded.verified = true

@@ -31,6 +31,8 @@ type controller struct {
 	trend trend   // while watching
 	probe probe   // while probing
 
+	timeoutsAreNormal bool // a probe found that they go on without load
+
 	overloaded   bool
 	overloadedAt int64   // when it last was; 0 for never
 	capacity     float64 // in calls in flight, as of the last probe
@@ -52,7 +54,7 @@ const (
 
 	// A backlog that is there from the start never shows as a rise in latency. Its sign is
 	// that many calls are in flight and all take about as long, since most of that is waiting.
-	minBacklog    = 8
+	minBacklog    = 12
 	backlogSpread = 0.35
 
 	// waryFor is how long after an overload a rise in latency is taken for its return.
@@ -94,6 +96,9 @@ func (c *controller) start(now, inFlight int64) {
 	if r := c.window.read(now, inFlight, 0); r.n >= startingSamples {
 		c.phase, c.last, c.unloaded.spread = watching, r, 0.5
 		c.limit, c.skip, c.window = max(minStartLimit, 2.5*float64(inFlight)), inFlight, window{start: now}
+		if r.point.inFlight = float64(inFlight); r.timingOut && inFlight >= minBacklog && !c.observeOnly {
+			c.startProbe(&r)
+		}
 	}
 }
 
@@ -118,7 +123,8 @@ func (c *controller) urgent(r *reading, stdErr, rounds float64) bool {
 	if c.phase == probing { // the cut may be refusing healthy calls
 		farSlower := c.unloaded.verified && math.Log(r.point.latency/c.unloaded.latency) > 0.3+3*stdErr
 		tooLong := r.n >= 50 && rounds >= 20 && r.elapsed >= float64(5*time.Second)
-		return farSlower && !c.overloaded && rounds >= 1.5 || tooLong
+		queued := !c.unloaded.verified && !c.probe.lenient && r.spread() < backlogSpread/2 && r.n >= 30
+		return farSlower && !c.overloaded && rounds >= 1.5 || queued && rounds >= 0.5 || tooLong
 	}
 	changed := math.Abs(math.Log(r.point.latency/c.last.point.latency)) > 0.25+3.5*stdErr
 	surge := c.phase == watching && stdErr <= 0.12
@@ -126,9 +132,12 @@ func (c *controller) urgent(r *reading, stdErr, rounds float64) bool {
 }
 
 func (c *controller) decide(r *reading) {
+	c.timeoutsAreNormal = c.timeoutsAreNormal && r.timingOut
 	switch {
 	case c.observeOnly:
 		c.estimate(r)
+	case c.phase != probing && c.choking(r) && r.point.inFlight >= minBacklog:
+		c.startProbe(r)
 	case c.phase == watching && r.crowded():
 		c.meetSurge(r)
 	case c.phase == watching:
@@ -152,7 +161,7 @@ func (c *controller) setLimit(limit float64, inFlight int64) {
 
 // watch keeps the loose limit in step with the traffic, and looks for a growing backlog.
 func (c *controller) watch(r *reading) {
-	if !c.unloaded.verified && r.point.inFlight >= minBacklog && (r.timingOut || r.spread() < backlogSpread) {
+	if !c.unloaded.verified && r.point.inFlight >= minBacklog && r.spread() < backlogSpread {
 		c.startFirstProbe(r)
 		return
 	}
@@ -225,7 +234,7 @@ func (c *controller) hold(r *reading) {
 // estimate sets a limit that nobody obeys to what it probably would be.
 func (c *controller) estimate(r *reading) {
 	c.phase = watching
-	c.trend.follow(r, &c.unloaded, c.overloaded && r.mostlyFailed)
+	c.trend.follow(r, &c.unloaded, false)
 	loose, target := c.unloaded.loose(r.point), c.unloaded.target(c.unloaded.busy(r.point))
 	c.overloaded = r.point.inFlight > loose || c.overloaded && r.point.inFlight > target
 	if c.limit = loose; c.overloaded {

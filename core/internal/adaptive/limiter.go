@@ -83,15 +83,27 @@ func (l *Limiter) Return(slot Slot) {
 	l.serveWaiters()
 }
 
+// An Ending is how a call ended.
+type Ending uint8
+
+// The endings.
+const (
+	Succeeded Ending = iota
+	Failed
+	TimedOut // or its caller gave up
+)
+
 // Finish gives back the slot of a call that has ended, and learns from its latency.
-func (l *Limiter) Finish(slot Slot, now int64, latency time.Duration, succeeded bool) {
-	group := &l.control.window.failed
+func (l *Limiter) Finish(slot Slot, now int64, latency time.Duration, ending Ending) {
+	w := &l.control.window
+	group := &w.failed
 	if overdue := l.free(slot); overdue {
-		if group = &l.control.window.overdue; !succeeded {
-			l.control.window.overdueFailures++
-		}
-	} else if succeeded {
-		group = &l.control.window.succeeded
+		group = &w.overdue
+	} else if ending == Succeeded {
+		group = &w.succeeded
+	}
+	if ending == TimedOut {
+		w.timeouts++
 	}
 	group.add(float64(slot.InFlight), float64(max(1, latency)))
 	l.control.update(now, l.inFlight())

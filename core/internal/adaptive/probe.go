@@ -44,17 +44,31 @@ func (c *controller) beginProbing(r *reading) {
 // startProbe tests a latency that is far too high. Instances that share a
 // backend see it at the same time, so their probes overlap as well.
 func (c *controller) startProbe(r *reading) {
-	c.beginProbing(r)
-	c.cut(r, 0.3)
+	if c.beginProbing(r); c.choking(r) {
+		c.cutTimeouts(r)
+	} else {
+		c.cut(r, 0.3)
+	}
+}
+
+// cutTimeouts cuts deep. The latency is the callers' timeout, and cannot
+// fall until the backlog is shorter than that.
+func (c *controller) cutTimeouts(r *reading) {
+	c.probe = probe{from: c.probe.from, before: r.point, followed: true}
+	c.limit = min(c.limit, max(minTimeoutLimit, 0.15*r.point.inFlight))
+	c.skip, c.overloaded = r.inFlightNow+int64(c.limit), true
 }
 
 // startFirstProbe tests a service that may have had a backlog all along, as when
 // a rule is published during an overload.
 func (c *controller) startFirstProbe(r *reading) {
 	c.beginProbing(r)
-	c.probe.lenient = !r.timingOut
+	c.probe.lenient = true
 	c.cut(r, 0.6)
 }
+
+// choking reports whether so many calls time out that their latency says nothing.
+func (c *controller) choking(r *reading) bool { return r.timingOut && !c.timeoutsAreNormal }
 
 // cut lowers the limit to just below the capacity that the baseline implies, but not
 // below a share of the calls in flight, since the baseline is what is in doubt.
@@ -92,25 +106,26 @@ func (c *controller) judgeProbe(r *reading) {
 	fell, cut := math.Log(p.before.latency/now.latency), math.Log(p.before.inFlight/now.inFlight)
 	noise := 1.02 + 1.5*r.spread()/math.Sqrt(r.n)
 	followed := cut > 0.1 && fell > 0.45*cut
-	// Below its capacity a service loses throughput. With no baseline to go by, one cut too many is the safer error.
-	stillFull := followed && c.limit > 1 && r.crowded() && (now.throughput()*noise > p.throughput || !unloaded.verified && fell > 0.6*cut)
+	stillFull := followed && c.limit > 1 && r.crowded() && now.throughput()*noise > p.throughput // below its capacity that would fall
+	looksQueued := !unloaded.verified && (p.lenient || r.spread() < backlogSpread) && c.limit > 1
 	slower, faster := now.latency > unloaded.latency*noise, now.latency*noise < unloaded.latency
 	if p.routine && (slower || !followed) && r.now < c.nextProbe+2*clockSkew {
 		return // instances whose clocks are behind have not cut yet
 	}
 	p.note(r, followed, noise)
-	growing := p.lenient && fell < -2*math.Log(noise)
-	p.lenient = p.lenient && !followed && !growing
 
 	switch {
-	case r.timingOut && (!unloaded.verified || now.latency > 2*unloaded.latency):
-		// The latency is the callers' timeout, and cannot fall until the backlog is shorter than that.
-		p.routine, p.lenient, p.followed, p.fastest, p.throughput = false, false, true, samples{}, 0
-		c.limit = min(c.limit, max(minTimeoutLimit, 0.3*now.inFlight))
-		c.skip, c.overloaded = r.inFlightNow, true
+	case c.choking(r) && c.limit <= minTimeoutLimit && (!unloaded.verified || r.successes > 0):
+		// Load is not the cause: these are long polls, or the like.
+		c.timeoutsAreNormal, c.overloaded, p.followed = true, false, false
+		unloaded.learn(&r.samples, 1)
+	case c.choking(r):
+		c.cutTimeouts(r)
 		return
-	case growing || !unloaded.verified && !p.lenient && fell < -2*math.Log(noise):
-		c.cut(r, 0.5) // an older backlog is still ahead of these calls
+	case looksQueued && !stillFull && math.Abs(fell) > 2*math.Log(noise):
+		// The latency depends on the load, and other instances or older calls may still add to that.
+		p.lenient = false
+		c.cut(r, 0.6)
 		return
 	case p.routine && slower:
 		// Believe it only if the limit has suffered: a baseline that rose with each probe
@@ -123,7 +138,7 @@ func (c *controller) judgeProbe(r *reading) {
 			unloaded.learn(&r.samples, 0.5)
 		}
 	case stillFull:
-		p.routine, p.doubts = false, 0
+		p.routine, p.lenient, p.doubts = false, false, 0
 		if !unloaded.verified && fell > 0.85*cut {
 			c.cut(r, 0.5)
 		} else {

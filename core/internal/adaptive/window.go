@@ -70,7 +70,7 @@ type window struct {
 	start                      int64
 	arrivals, foundFull        int64
 	succeeded, failed, overdue samples
-	overdueFailures            float64
+	timeouts                   float64
 }
 
 func (w *window) noteArrival(room bool) {
@@ -88,8 +88,8 @@ type reading struct {
 	now, inFlightNow int64
 	elapsed          float64
 	fullShare        float64 // of the arrivals, those that found no slot
-	mostlyFailed     bool
-	timingOut        bool // nearly all calls fail, and slowly
+	successes        float64
+	timingOut        bool // many calls end because their callers stop waiting
 }
 
 // crowded reports whether the limit held back a good part of the calls.
@@ -101,7 +101,7 @@ func (r *reading) crowded() bool { return r.fullShare > 0.2 }
 func (w *window) read(now, inFlight int64, unloaded float64) reading {
 	r := reading{
 		samples: w.succeeded, now: now, inFlightNow: inFlight, elapsed: float64(now - w.start),
-		fullShare: float64(w.foundFull) / float64(max(1, w.arrivals)), mostlyFailed: w.failed.n > w.succeeded.n,
+		fullShare: float64(w.foundFull) / float64(max(1, w.arrivals)), successes: w.succeeded.n,
 	}
 	if w.failed.n > 0 {
 		usual := max(unloaded, latencyFloor)
@@ -110,15 +110,14 @@ func (w *window) read(now, inFlight int64, unloaded float64) reading {
 		}
 		if w.failed.latency/w.failed.n > 0.8*usual {
 			r.merge(&w.failed)
-			r.timingOut = w.failed.n > 4*w.succeeded.n
 		}
 	}
 	if w.overdue.n > r.n {
-		r.timingOut = r.timingOut || w.overdueFailures > 0.8*w.overdue.n
 		r.merge(&w.overdue)
 	}
 	if r.n > 0 {
 		r.point = r.mean()
+		r.timingOut = r.n > w.succeeded.n && w.timeouts > 0.4*(w.succeeded.n+w.failed.n+w.overdue.n)
 	}
 	return r
 }
