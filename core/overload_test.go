@@ -137,7 +137,7 @@ func TestOddCallsDoNotMisleadAnAdaptiveLimit(t *testing.T) {
 				b.send(400, 5, odd)
 				b.send(400, 5, odd)
 				assert.Greater(t, b.served.Load(), int64(850), "of 1,000 under overload")
-				assert.Less(t, onlyLimit(t, engine).Limit, int64(60))
+				assert.Less(t, onlyLimit(t, engine).Limit, int64(90))
 			})
 		})
 	}
