@@ -22,9 +22,10 @@ type arguments struct {
 	changes []BreakerChange
 	text    []byte // of the value that a quota is reading
 
-	quotas    []quotaUse
-	freeLinks []quotaList
-	overload  overloadNotes
+	quotas         []quotaUse
+	reservedQuotas int // so many of the first quotas have asked the cluster, and are not checked again
+	freeLinks      []quotaList
+	overload       overloadNotes
 }
 
 func argumentsOf(c *call.Call) *arguments {
@@ -34,13 +35,15 @@ func argumentsOf(c *call.Call) *arguments {
 
 func (a *arguments) reset() {
 	a.positional, a.names, a.named, a.request = a.positional[:0], a.names[:0], a.named[:0], nil
-	a.derived, a.grants, a.quotas, a.fixedPriority = a.derived[:0], a.grants[:0], a.quotas[:0], false
+	a.derived, a.grants, a.reservedQuotas, a.fixedPriority = a.derived[:0], a.grants[:0], 0, false
 	a.overload.reset()
 	a.Restart()
 }
 
 // Restart forgets what the last run of the checks noted.
-func (a *arguments) Restart() { a.sources, a.overload.waits = a.sources[:0], false }
+func (a *arguments) Restart() {
+	a.sources, a.quotas, a.overload.waits = a.sources[:0], a.quotas[:a.reservedQuotas], false
+}
 
 // at returns the values of the argument at a position: itself, or a list's elements.
 // A negative position counts from the end.

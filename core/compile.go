@@ -141,14 +141,14 @@ func keepState[T any](c *compiler, state *T) *T {
 }
 
 // A store is a rule's table of states, one for each key, with the policy that bounds it.
-type store[S any] struct {
+type store[S comparable] struct {
 	table  *table.Table[S]
 	policy table.Policy[S]
 }
 
 // newStore returns the rule's store of states of type S. If the rule replaces one that
 // had such a table, they share it: calls under either rule then spend the same counts.
-func newStore[S any](c *compiler, manyKeys bool, room int, weigh func(key uint64, state *S, now int64) table.Weight) store[S] {
+func newStore[S comparable](c *compiler, manyKeys bool, room int, weigh func(key uint64, state *S, now int64) table.Weight) store[S] {
 	states := replacedState[table.Table[S]](c)
 	if states == nil {
 		states = table.New[S](manyKeys)
@@ -167,7 +167,7 @@ func (s *store[S]) lock(c *call.Call, key uint64) *S {
 
 // locked returns the state of a key that the call has locked.
 func (s *store[S]) locked(c *call.Call, key uint64) *S {
-	return s.table.Shard(key).Get(key, c.Now, &s.policy)
+	return s.table.Shard(key).GetAgain(key, c.Now, &s.policy)
 }
 
 // update runs f on a key's state, for a caller that holds no lock.

@@ -55,22 +55,38 @@ type breakerStep struct {
 }
 
 func (s *breakerStep) Check(c *call.Call, t *call.Target, _ *call.Step) call.Answer {
-	b := s.only
+	b, answer := s.only, call.Answer{}
 	if b == nil {
-		shard := s.each.table.Shard(t.Resource.Hash)
-		if !c.Lock(&shard.Mutex) {
-			return contended
-		}
-		found := shard.Find(t.Resource.Hash)
-		if found == nil {
-			return call.Answer{}
-		}
-		b = *found
+		b, answer = s.find(c, t)
 	}
-	if b.State() == breaker.Closed {
-		return call.Answer{}
+	if b == nil || b.State() == breaker.Closed {
+		return answer
 	}
 	return s.tryProbe(c, b)
+}
+
+// Forecast refuses only while the breaker is open. A half-open one may close at any moment.
+func (s *breakerStep) Forecast(c *call.Call, t *call.Target, _ *call.Step) call.Answer {
+	b, answer := s.only, call.Answer{}
+	if b == nil {
+		b, answer = s.find(c, t)
+	}
+	if b == nil || b.State() != breaker.Open {
+		return answer
+	}
+	return s.tryProbe(c, b)
+}
+
+// find returns a resource's breaker under a pattern, or else nil and the check's answer.
+func (s *breakerStep) find(c *call.Call, t *call.Target) (*circuit, call.Answer) {
+	shard := s.each.table.Shard(t.Resource.Hash)
+	if !c.Lock(&shard.Mutex) {
+		return nil, contended
+	}
+	if found := shard.Find(t.Resource.Hash); found != nil {
+		return *found, call.Answer{}
+	}
+	return nil, call.Answer{}
 }
 
 // tryProbe decides on a call to a breaker that was not closed a moment ago.

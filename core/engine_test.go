@@ -56,6 +56,7 @@ func TestExitTwiceAndOnABlockedEntry(t *testing.T) {
 	blocked, _ := r.Enter(t.Context(), "a")
 	for _, entry := range []core.Entry{first, copied, blocked, {}} {
 		entry.Exit(errWork)
+		entry.Exit(context.Canceled)
 		entry.Abandon()
 	}
 	r.want("flow", "a")

@@ -75,7 +75,7 @@ func (e *Engine) newRecord() any {
 	return r
 }
 
-// Restart is called before the checks run again.
+// Restart is called when a run of the checks has been undone.
 func (r *record) Restart() { r.args.Restart() }
 
 // Ended is called once the call is over.

@@ -33,7 +33,7 @@ func (e Entry) End(outcome Outcome) { e.ticket.End(e.serial, call.Outcome(outcom
 
 func exit(ctx context.Context, ticket *call.Ticket, serial uint64, err error) {
 	outcome := Success
-	if err != nil {
+	if err != nil && ticket != nil {
 		if !errors.Is(err, context.Canceled) {
 			ctx = context.Background() // a deferred cancel may have run since the work failed
 		}
@@ -58,7 +58,8 @@ func (e Entry) Replied() {
 }
 
 // Exclude leaves d out of the call's response time, because it was not the resource's:
-// the time for which a client kept it waiting, for example.
+// the time for which a client kept it waiting, for example. Call it once that time
+// has passed. After [Entry.Replied] it does nothing.
 func (e Entry) Exclude(d time.Duration) { e.visit(func(r *record) { r.Exclude(d) }) }
 
 // Allowance returns the limit that had the least left when the call was admitted. There

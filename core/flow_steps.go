@@ -87,6 +87,10 @@ func (rateStep) Check(c *call.Call, t *call.Target, s *call.Step) call.Answer {
 	return checkMeter(c, t.Meter(s.Counter), s.Limit)
 }
 
+func (r rateStep) Forecast(c *call.Call, t *call.Target, s *call.Step) call.Answer {
+	return r.Check(c, t, s)
+}
+
 // An inFlightStep compares a meter's calls in flight with a fixed limit.
 type inFlightStep struct{}
 
@@ -173,6 +177,14 @@ func (s *flowStep) Check(c *call.Call, t *call.Target, step *call.Step) call.Ans
 	}
 }
 
+// Forecast answers only for a fixed rate. Any other limit may have room again at any moment.
+func (s *flowStep) Forecast(c *call.Call, t *call.Target, step *call.Step) call.Answer {
+	if s.rule.Grade == InFlight || s.queues != nil || s.warmUp != nil || s.rule.Memory != (MemoryLimit{}) {
+		return skipped
+	}
+	return s.Check(c, t, step)
+}
+
 // Reserve waits in the rule's queue.
 func (s *flowStep) Reserve(c *call.Call, _ *call.Target, _ *call.Step) call.Answer {
 	return s.queues.wait(c, argumentsOf(c).place)
@@ -212,10 +224,10 @@ func (s *flowStep) windowKey(c *call.Call, t *call.Target, step *call.Step) uint
 }
 
 // A countingStep counts calls in a flow rule's window, and refuses none.
-type countingStep struct{ *flowStep }
+type countingStep struct{ flow *flowStep }
 
 func (s countingStep) Check(c *call.Call, t *call.Target, step *call.Step) call.Answer {
-	answer := s.windows.spend(c, s.windowKey(c, t, step), meter.Unlimited, t.Meter(step.Counter))
+	answer := s.flow.windows.spend(c, s.flow.windowKey(c, t, step), meter.Unlimited, t.Meter(step.Counter))
 	if answer.Verdict == call.Pass {
 		return skipped
 	}

@@ -48,7 +48,9 @@ func (q *queues) check(c *call.Call, place queuePlace) call.Answer {
 	case due-c.Now > q.maxWait:
 		return q.full(place, due-c.Now)
 	case !q.shadow && (due > c.Now || queue.Waiting()):
-		return call.Answer{Verdict: call.Wait}
+		return call.Answer{Verdict: call.Wait, Reset: due - c.Now}
+	case queue.Waiting(): // the rule has just become a shadow, and must not delay those who were in line
+		return call.Answer{}
 	}
 	c.Claim(q, call.Claim{Key: place.key, A: queue.Last})
 	queue.Last = due

@@ -44,6 +44,13 @@ func (s *sharedStep) Check(c *call.Call, _ *call.Target, _ *call.Step) call.Answ
 	return grant.answer()
 }
 
+func (s *sharedStep) Forecast(c *call.Call, t *call.Target, step *call.Step) call.Answer {
+	if s.inFlight {
+		return skipped
+	}
+	return s.Check(c, t, step)
+}
+
 func (s *sharedStep) Reserve(c *call.Call, _ *call.Target, step *call.Step) call.Answer {
 	n, values, _ := s.request(c)
 	grant := s.budget.Take(c.Context, n, values)

@@ -106,6 +106,10 @@ func (s *bucketStep) Check(c *call.Call, t *call.Target, _ *call.Step) call.Answ
 	return tightest
 }
 
+func (s *bucketStep) Forecast(c *call.Call, t *call.Target, step *call.Step) call.Answer {
+	return s.Check(c, t, step)
+}
+
 func (s *bucketStep) Settle(c *call.Call, claim call.Claim, admitted bool) {
 	if !admitted {
 		*s.buckets.locked(c, claim.Key) = pace.Bucket{Used: claim.A, FilledAt: claim.B}

@@ -49,7 +49,7 @@ func newWindows(c *compiler, manyKeys bool, count float64, period time.Duration)
 	const longestSliding = 10 * time.Second
 	w := &windows{shape: window.Shape{Span: int64(period), Buckets: 1}}
 	if fractional(count) {
-		w.shape = window.Shape{Span: 1, Buckets: pace.Spacing(1, count, period)}
+		w.shape = window.Shape{Span: 1, Buckets: pace.Spacing(1, count, period), OnlyNewest: true}
 	} else if int64(period)%meter.BucketSpan == 0 && period <= longestSliding {
 		w.shape = window.Shape{Span: meter.BucketSpan, Buckets: int64(period) / meter.BucketSpan}
 	}
@@ -88,7 +88,6 @@ func (w *windows) seed(c *call.Call, key uint64, h *meter.Hold, counter *window.
 	if start, older, newer := exact.Buckets(); older+newer > 0 {
 		counter.Add(&w.shape, start, older)
 		counter.Add(&w.shape, start+meter.BucketSpan, newer)
-		counter.Sum(&w.shape, c.Now) // so that the copy has nothing left to drop
 		*w.locked(c, key) = *counter
 	}
 	return true

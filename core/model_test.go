@@ -160,7 +160,7 @@ func (c *modelCall) costIn(s *modelState) time.Duration {
 
 // try decides on a call, on its arrival or when its turn has come. It returns "" if the call waits.
 func (m *model) try(c *modelCall) string {
-	for _, mr := range c.rules {
+	for i, mr := range c.rules {
 		s := mr.state
 		cost, maxWait, queues := queueOf(mr.rule, c)
 		switch {
@@ -175,12 +175,28 @@ func (m *model) try(c *modelCall) string {
 			if due-m.now > maxWait {
 				return "flow"
 			}
+			if kind := m.refusesAt(due, c.rules[i+1:], c); kind != "" {
+				return kind
+			}
 			s.line = append(s.line, c)
 			return ""
 		}
 	}
 	m.admit(c)
 	return "pass"
+}
+
+// refusesAt returns the kind of the first rule that refuses a call now, and is sure to at a later time too.
+func (m *model) refusesAt(then time.Duration, rules []*modelRule, c *modelCall) string {
+	later := &model{now: then, admitted: m.admitted}
+	for _, mr := range rules {
+		flow, _ := mr.rule.(core.FlowRule)
+		mayChange := flow.Grade == core.InFlight || flow.Behavior == core.Queue || mr.state.probing
+		if c.meets(mr.rule) && !mayChange && !m.allows(mr, c) && !later.allows(mr, c) {
+			return string(mr.rule.Kind())
+		}
+	}
+	return ""
 }
 
 func (m *model) admit(c *modelCall) {

@@ -75,10 +75,16 @@ func (s *quotaStep) Check(c *call.Call, t *call.Target, step *call.Step) call.An
 	return s.note(c, key, s.spend(c, key, limit, nil))
 }
 
+func (s *quotaStep) Forecast(c *call.Call, t *call.Target, step *call.Step) call.Answer {
+	return s.Check(c, t, step)
+}
+
 // Reserve asks the cluster.
 func (s *quotaStep) Reserve(c *call.Call, t *call.Target, step *call.Step) call.Answer {
 	answer, args := s.shared.Reserve(c, t, step), argumentsOf(c)
-	return s.note(c, args.derived[len(args.derived)-1].bits, answer)
+	s.note(c, args.derived[len(args.derived)-1].bits, answer)
+	args.reservedQuotas = len(args.quotas)
+	return answer
 }
 
 func (s *quotaStep) applies(c *call.Call, args *arguments) bool {
@@ -127,7 +133,7 @@ func (s *quotaStep) weigh(key uint64, counter *window.Counter, now int64) table.
 	return table.Spent(float64(used), float64(limit))
 }
 
-// note records the quota's latest answer to a call, and returns it.
+// note records the quota's answer to a call, and returns it.
 func (s *quotaStep) note(c *call.Call, key uint64, answer call.Answer) call.Answer {
 	if answer.Verdict != call.Pass && answer.Verdict != call.Refuse {
 		return answer
@@ -137,11 +143,7 @@ func (s *quotaStep) note(c *call.Call, key uint64, answer call.Answer) call.Answ
 		start, end := s.shape.Bucket(c.Now)
 		use.period = time.Duration(end - start)
 	}
-	if i := slices.IndexFunc(args.quotas, func(u quotaUse) bool { return u.step == s }); i >= 0 {
-		args.quotas[i] = use
-	} else {
-		args.quotas = append(args.quotas, use)
-	}
+	args.quotas = append(args.quotas, use)
 	return answer
 }
 

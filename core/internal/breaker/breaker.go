@@ -148,7 +148,11 @@ func (b *Breaker) Count(config *Config, now int64, bad bool) Change {
 	if bad {
 		b.bad.Add(&config.Window, now, 1)
 	}
-	switch failed, total := b.CountsLocked(config, now); {
+	failed, total := b.CountsLocked(config, now)
+	if failed == 0 {
+		b.bad = window.Counter{} // or an edit to a longer period would bring old failures back
+	}
+	switch {
 	case total >= config.MinCalls && failed > 0 && config.Trips(failed, total):
 		return b.openLocked(now)
 	case total >= max(config.MinCalls, busyCalls):

@@ -28,11 +28,11 @@ func (c *Call) Admit() bool {
 		}
 		c.settle(0, false)
 		c.unlock()
+		c.Args.Restart()
 		if (verdict == Wait || verdict == Ask) && c.reserve(s) == Ended {
 			c.Verdict = Ended
 			return false
 		}
-		c.Args.Restart()
 	}
 }
 
@@ -56,16 +56,16 @@ func (c *Call) backOut() {
 func (c *Call) check() (Verdict, boundStep) {
 	c.Tightest.Limit, c.Shadowed = 0, c.Shadowed[:0]
 	var ask boundStep
-	for _, s := range c.steps {
+	for i, s := range c.steps {
 		if s.selective && !c.meets(s) {
 			continue
 		}
 		t, claims := &c.targets[s.target], len(c.claims)
 		var answer Answer
-		if len(c.reserved) == 0 {
+		if reserved := c.reservation(t, s.Step); reserved == nil {
 			answer = s.Checker.Check(c, t, s.Step)
 		} else {
-			answer = c.checkUnlessReserved(t, s.Step)
+			answer = reserved.Answer
 		}
 		if answer.Verdict == Skip {
 			continue
@@ -87,6 +87,8 @@ func (c *Call) check() (Verdict, boundStep) {
 			}
 			c.settle(claims, false)
 			c.Shadowed = append(c.Shadowed, Finding{answer, s.Step, t.Resource})
+		case Wait:
+			return c.forecast(s, answer.Reset, c.steps[i+1:])
 		default:
 			return answer.Verdict, s
 		}
@@ -95,6 +97,27 @@ func (c *Call) check() (Verdict, boundStep) {
 		return Ask, ask
 	}
 	return Pass, ask
+}
+
+// forecast lets a call wait in a queue, unless a later step is sure to refuse it after the
+// wait. Otherwise a client that is over its own limit could fill a queue that all clients share.
+func (c *Call) forecast(queue boundStep, wait int64, later []boundStep) (Verdict, boundStep) {
+	for _, s := range later {
+		t := &c.targets[s.target]
+		forecaster, ok := s.Checker.(Forecaster)
+		if !ok || s.Shadow || s.selective && !c.meets(s) || c.reservation(t, s.Step) != nil {
+			continue
+		}
+		switch answer := forecaster.Forecast(c, t, s.Step); {
+		case answer.Verdict == Unsure, answer.Verdict == Contended:
+			return answer.Verdict, s
+		case answer.Verdict == Refuse && (answer.Reset == 0 || answer.Reset > wait):
+			s.noteMatch()
+			c.Tightest = Finding{answer, s.Step, t.Resource}
+			return Refuse, s
+		}
+	}
+	return Wait, queue
 }
 
 // meets reports whether a step for inbound calls or for one entrance applies.
@@ -124,13 +147,14 @@ func (c *Call) reserve(s boundStep) Verdict {
 	return answer.Verdict
 }
 
-func (c *Call) checkUnlessReserved(t *Target, s *Step) Answer {
+// reservation returns what a step's Reserve has answered to the call, or nil if that has not run.
+func (c *Call) reservation(t *Target, s *Step) *Finding {
 	for i := range c.reserved {
 		if r := &c.reserved[i]; r.Step == s && r.Resource.Hash == t.Resource.Hash {
-			return r.Answer
+			return r
 		}
 	}
-	return s.Checker.Check(c, t, s)
+	return nil
 }
 
 // commit counts the call, confirms its claims and unlocks.

@@ -11,7 +11,7 @@ import (
 
 // Args are what only steps know about a call. The path carries them.
 type Args interface {
-	// Restart is called before each run of the checks but the first.
+	// Restart is called when a run of the checks has been undone, before any step reserves.
 	Restart()
 	// Ended is called last of all. The call may then be reused.
 	Ended()

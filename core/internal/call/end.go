@@ -47,8 +47,13 @@ func (c *Call) Replied() {
 	}
 }
 
-// Exclude leaves some time out of the call's response time.
-func (c *Call) Exclude(d time.Duration) { c.Now += int64(d) }
+// Exclude leaves some of the time so far out of the call's response time. Steps go on
+// reading Now, so that must never lie in the future.
+func (c *Call) Exclude(d time.Duration) {
+	if !c.Streamed() {
+		c.Now += max(0, min(int64(d), c.Path.Now()-c.Now))
+	}
+}
 
 // Streamed reports whether the call replied before its end.
 func (c *Call) Streamed() bool { return c.repliedAt != 0 }

@@ -134,5 +134,10 @@ func (p *Plan) names(counter Counter, name string) bool {
 	if counter == OfOrigin {
 		return p.callers[name] != nil
 	}
-	return name == WebEntrance && p.readsWeb || slices.ContainsFunc(p.steps, func(s Step) bool { return s.Entrance == name })
+	for i := range p.steps { // by index, since a copy of a step would race with noteMatch
+		if p.steps[i].Entrance == name {
+			return true
+		}
+	}
+	return name == WebEntrance && p.readsWeb
 }

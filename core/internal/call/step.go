@@ -1,7 +1,7 @@
 // Package call is the path of a call through the engine. It knows resources, meters
 // and steps, and no type of rule.
 //
-// A rule takes part through up to three small interfaces:
+// A rule takes part through a few small interfaces:
 //
 //   - [Checker]: check. The path locks every meter that the call is counted in, runs
 //     all the checks, and counts the call before it unlocks. So limits are exact, also
@@ -9,6 +9,7 @@
 //     check refuses.
 //   - [Reserver]: reserve. A step that must wait, for its turn or for Redis, does
 //     so with no lock held. Then all other checks run again.
+//   - [Forecaster]: keeps a call that will be refused anyway out of a queue.
 //   - [Finisher]: finish. It is told how the call ended.
 //
 // Times are nanoseconds since the Unix epoch.
@@ -28,6 +29,13 @@ type Checker interface {
 // with [Call.Keep].
 type Reserver interface {
 	Reserve(c *Call, t *Target, s *Step) Answer
+}
+
+// A Forecaster is a [Checker] that is consulted before a call joins the queue of an earlier
+// step. Forecast is like Check, but refuses only if the refusal is sure to last for its Reset, as
+// that of a spent rate limit is. It must not answer Wait.
+type Forecaster interface {
+	Forecast(c *Call, t *Target, s *Step) Answer
 }
 
 // A Finisher is a [Checker] that hears of the end of every admitted call, with no lock
@@ -58,7 +66,7 @@ type Answer struct {
 	// Limit is 0 on a pass, and negative on a refusal, if the step counts nothing.
 	Limit, Remaining int64
 	// On a pass, Reset is the time until more of the limit is available. On a refusal it
-	// is the time until the same call could pass, or 0 if it never can.
+	// is the time until the same call could pass, or 0 if it never can. With Wait it is the wait.
 	Reset int64
 }
 

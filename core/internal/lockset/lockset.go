@@ -25,9 +25,10 @@ func (s *Set) Lock(m *sync.Mutex) bool {
 	switch {
 	case len(s.held) == 0:
 		m.Lock()
+	case m.TryLock(): // tried first, so that a call with thousands of rules does not search held for each
 	case slices.Contains(s.held, m):
 		return true
-	case !m.TryLock():
+	default:
 		s.wanted = append(append(s.wanted[:0], s.held...), m)
 		return false
 	}

@@ -15,13 +15,13 @@ import (
 const manyShards = 16
 
 // A Table maps keys to states of type S. Each of its shards has its own lock.
-type Table[S any] struct {
+type Table[S comparable] struct {
 	size   int
 	shards atomic.Pointer[[]Shard[S]] // made on first use
 }
 
 // New returns an empty table. If it will only ever have one key, it needs only one shard.
-func New[S any](manyKeys bool) *Table[S] {
+func New[S comparable](manyKeys bool) *Table[S] {
 	if manyKeys {
 		return &Table[S]{size: manyShards}
 	}
@@ -63,8 +63,8 @@ func (t *Table[S]) All() iter.Seq[S] {
 }
 
 // A Shard is a part of a table. Its methods need its Mutex held, and a pointer that
-// they return is good only until the next call of Get.
-type Shard[S any] struct {
+// they return is good only until the next key is added.
+type Shard[S comparable] struct {
 	Mutex   sync.Mutex
 	entries []entry[S] // oldest first; a sweep is due when it is full
 	// index uses open addressing. A slot is 0 if free. Otherwise its bits under mask are a position
@@ -73,35 +73,54 @@ type Shard[S any] struct {
 	mask  uint32
 }
 
-type entry[S any] struct {
+type entry[S comparable] struct {
 	key     uint64
 	state   S
 	repeats uint8 // how often it was found again, up to mostRepeats
 	weight  Weight
 }
 
-// Find returns a key's state, or nil if it has none.
+// Find returns a key's state, or nil if it has none. Unless the state is still the zero
+// value, it notes that the key has come back, which makes it more likely to be kept.
 func (s *Shard[S]) Find(key uint64) *S {
-	if len(s.index) == 0 {
+	e := s.entry(key)
+	if e == nil {
 		return nil
 	}
-	position := *s.slot(key) & s.mask
-	if position == 0 {
-		return nil
-	}
-	e := &s.entries[position-1]
-	if e.repeats < mostRepeats {
+	var zero S
+	if e.repeats < mostRepeats && e.state != zero {
 		e.repeats++
 	}
 	return &e.state
 }
 
-// Get returns a key's state, which is the zero value if the key is new. It may
-// drop other keys to make room.
+// Get is Find that adds a new key, with the zero value. It may drop other keys to make room.
 func (s *Shard[S]) Get(key uint64, now int64, policy *Policy[S]) *S {
 	if state := s.Find(key); state != nil {
 		return state
 	}
+	return s.add(key, now, policy)
+}
+
+// GetAgain is Get for a call that has already looked the key up, so the key has not come back.
+func (s *Shard[S]) GetAgain(key uint64, now int64, policy *Policy[S]) *S {
+	if e := s.entry(key); e != nil {
+		return &e.state
+	}
+	return s.add(key, now, policy)
+}
+
+func (s *Shard[S]) entry(key uint64) *entry[S] {
+	if len(s.index) == 0 {
+		return nil
+	}
+	if position := *s.slot(key) & s.mask; position != 0 {
+		return &s.entries[position-1]
+	}
+	return nil
+}
+
+func (s *Shard[S]) add(key uint64, now int64, policy *Policy[S]) *S {
 	if len(s.entries) == cap(s.entries) {
 		s.sweep(now, policy)
 	}

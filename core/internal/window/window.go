@@ -9,6 +9,9 @@ import "slices"
 type Shape struct {
 	Span    int64 // of a bucket; buckets are aligned to Unix time
 	Buckets int64
+	// OnlyNewest keeps just the newest bucket that has events. That is enough to tell
+	// whether the window is empty, and takes no memory however many buckets it has.
+	OnlyNewest bool
 
 	// Calendar, if set, replaces both: the window is the period that it returns.
 	Calendar func(now int64) (start, end int64)
@@ -25,6 +28,12 @@ func (s *Shape) Bucket(at int64) (start, end int64) {
 
 // earlier returns the length of the window before its newest bucket.
 func (s *Shape) earlier() int64 { return max(s.Buckets-1, 0) * s.Span }
+
+// start returns when the window begins.
+func (s *Shape) start(now int64) int64 {
+	start, _ := s.Bucket(now)
+	return start - s.earlier()
+}
 
 // expiry returns when an event leaves the window.
 func (s *Shape) expiry(at int64) int64 {
@@ -49,22 +58,24 @@ type history struct {
 	sum     int64
 }
 
-// Sum drops the events that have left the window, and returns how many remain.
-func (c *Counter) Sum(shape *Shape, now int64) int64 {
-	start, _ := shape.Bucket(now)
-	start -= shape.earlier()
-	if c.newest.at < start {
-		c.newest = bucket{}
+// Sum returns the events in the window, and drops older buckets that have left it.
+//
+// The newest bucket stays until Add replaces it. Calls read the clock before they get the lock,
+// so the next one may still belong to the period that has just ended.
+func (c *Counter) Sum(shape *Shape, now int64) (sum int64) {
+	start := shape.start(now)
+	if c.newest.at >= start {
+		sum = c.newest.count
 	}
 	if c.older == nil {
-		return c.newest.count
+		return sum
 	}
 	expired := 0
 	for ; expired < len(c.older.buckets) && c.older.buckets[expired].at < start; expired++ {
 		c.older.sum -= c.older.buckets[expired].count
 	}
 	c.older.buckets = slices.Delete(c.older.buckets, 0, expired)
-	return c.older.sum + c.newest.count
+	return c.older.sum + sum
 }
 
 // Add counts n events. A time before the last event's counts as that time.
@@ -73,7 +84,7 @@ func (c *Counter) Add(shape *Shape, now, n int64) {
 		return
 	}
 	if start, _ := shape.Bucket(now); c.newest.at < start && c.newest.count > 0 {
-		if c.newest.at >= start-shape.earlier() {
+		if c.newest.at >= start-shape.earlier() && !shape.OnlyNewest {
 			c.archive()
 		}
 		c.newest.count = 0
@@ -106,8 +117,9 @@ func (c *Counter) FreeAt(shape *Shape, now, n int64) int64 {
 			}
 		}
 	}
-	if n <= c.newest.count {
-		return shape.expiry(c.newest.at)
+	start, end := shape.Bucket(now)
+	if at := c.newest.at; n <= c.newest.count && at >= start-shape.earlier() && (at < start || at >= end) {
+		return shape.expiry(at)
 	}
-	return shape.expiry(now)
+	return end + shape.earlier()
 }
