@@ -99,6 +99,7 @@ var reasons = map[core.Kind]string{
 	core.KindSystem:      "the process is overloaded",
 	core.KindGatewayFlow: "over the route's limit",
 	core.KindQuota:       "the quota is used up",
+	core.KindEnvoy:       "over the descriptor's limit",
 	core.KindCheck:       "refused by a custom check",
 }
 

@@ -325,21 +325,29 @@ func (nested) want() string { return "an object" }
 type list struct {
 	shape *shape
 	skip  func(item value) bool // if set, picks items to leave out
+
+	nestedUnder key // if set, an item may hold more items under this key
 }
 
 // items yields the elements that become typed items, with their indexes there.
+// Nested items are numbered too, each after the item that holds it.
 func (c list) items(v value) iter.Seq2[int, value] {
-	return func(yield func(int, value) bool) {
-		i := 0
-		for item := range v.children() {
-			if item.is('{') && (c.skip == nil || !c.skip(item)) {
-				if !yield(i, item) {
-					return
-				}
-				i++
-			}
+	return func(yield func(int, value) bool) { c.walk(v, new(int), yield) }
+}
+
+func (c list) walk(v value, next *int, yield func(int, value) bool) (more bool) {
+	for item := range v.children() {
+		if !item.is('{') || c.skip != nil && c.skip(item) {
+			continue
+		}
+		if *next++; !yield(*next-1, item) {
+			return false
+		}
+		if inner := item.member(c.nestedUnder); inner.is('[') && !c.walk(inner, next, yield) {
+			return false
 		}
 	}
+	return true
 }
 
 func (c list) read(d *decoder, v value, into reflect.Value) reading {

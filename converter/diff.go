@@ -54,6 +54,12 @@ func Diff(before, after core.Rules) []Change {
 
 func (e *encoder) diff(before, after core.Rules) (changes []Change) {
 	for _, f := range formats {
+		if f == envoyFormat {
+			if limits := e.diffEnvoy(before.Envoy, after.Envoy); len(limits) > 0 {
+				changes = append(changes, limits...)
+				continue
+			}
+		}
 		_, old, current := e.pair(f, f.in(&before), f.in(&after))
 		changes = append(changes, diffLists(old, current)...)
 	}
@@ -131,8 +137,9 @@ var likenesses = [][]string{
 	{
 		resource.name, apiName.name, regex.name, limitApp.name, grade.name, flowStrategy.name, refResource.name,
 		paramIdx.name, "paramItem.parseStrategy", "paramItem.fieldName", "paramItem.pattern", quotaPeriod.name, "by",
+		envoyDomain.name,
 	},
-	{resource.name, apiName.name},
+	{resource.name, apiName.name, envoyDomain.name},
 }
 
 // pair finds each rule's twin in the other list. It leaves out the equal rules at

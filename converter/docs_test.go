@@ -21,6 +21,9 @@ func TestManualMatchesTheFields(t *testing.T) {
 	}
 	assert.Greater(t, examples, len(formats))
 
+	envoyManual, err := os.ReadFile("../docs/envoy.md")
+	require.NoError(t, err)
+	manual = append(manual, envoyManual...)
 	for _, f := range formats {
 		for _, s := range f.java.family {
 			for _, field := range s.fields {

@@ -9,7 +9,7 @@ import (
 // API groups.
 var (
 	apiName    = declare("apiName", "Name", text{}, required|marker, "the group's name, which rules use as their resource")
-	predicates = declare("predicateItems", "Paths", list{pathPattern, isNestedGroup}, required|marker, "the group's paths")
+	predicates = declare("predicateItems", "Paths", list{shape: pathPattern, skip: isNestedGroup}, required|marker, "the group's paths")
 
 	pathPattern = relate(newShape(core.PathPattern{}, pattern.with(required),
 		declare(matchStrategy.name, "Match", matches[:3], 0, matchStrategy.about)))

@@ -22,6 +22,7 @@ var formats = []*format{
 	gatewayFormat,
 	apiGroupFormat,
 	quotaFormat,
+	envoyFormat,
 }
 
 // A kindOf describes how documents spell the rules of type R. All but shapes is optional.

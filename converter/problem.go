@@ -112,7 +112,7 @@ func (d *decoder) badValue(v value, want string) {
 }
 
 func (d *decoder) resourceName() string {
-	for _, k := range []key{resource.key, apiName.key} {
+	for _, k := range []key{resource.key, apiName.key, envoyDomain.key} {
 		if v := d.rule.find(k); d.rule.name == "" && d.isText(v) {
 			d.rule.name = d.string(v)
 		}

@@ -213,6 +213,14 @@ func (b *schemaBuilder) field(f *format, s *shape, field *field) schema {
 	case nested:
 		forms = []any{b.object(nil, c.shape)}
 	case list:
+		if c.shape == envoyDescriptor { // it holds itself
+			if b.definitions["descriptor"] == nil {
+				b.definitions["descriptor"] = schema{}
+				b.definitions["descriptor"] = b.object(nil, c.shape)
+			}
+			forms = []any{schema{"type": "array", "items": ref("descriptor")}}
+			break
+		}
 		item := b.object(nil, c.shape)
 		if c.skip != nil {
 			item = schema{"anyOf": []any{item, schema{"type": "object", "required": []string{"items"}}}}

@@ -17,6 +17,7 @@ var kinds = []kind{
 	newKind(3, func(r *Rules) *[]GatewayFlowRule { return &r.GatewayFlow }),
 	newKind(8, func(r *Rules) *[]APIGroup { return &r.APIGroups }),
 	newKind(5, func(r *Rules) *[]QuotaRule { return &r.Quota }),
+	newKind(9, func(r *Rules) *[]EnvoyRule { return &r.Envoy }),
 }
 
 // checkCause is the place of custom checks in the order of checking.

@@ -86,6 +86,7 @@ func change(leaf reflect.Value) {
 // eachLeaf visits the scalars in v. It gives an empty slice one element, and a nil pointer a value.
 func eachLeaf(v reflect.Value, name string, visit func(name string, leaf reflect.Value)) {
 	switch {
+	case strings.Count(name, ".Descriptors") > 2: // the type holds itself
 	case v.Kind() == reflect.Slice:
 		if v.Len() == 0 {
 			v.Set(reflect.MakeSlice(v.Type(), 1, 1))

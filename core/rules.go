@@ -16,7 +16,7 @@ const (
 )
 
 // A Rule is a [FlowRule], [DegradeRule], [ParamFlowRule], [AuthorityRule],
-// [SystemRule], [GatewayFlowRule], [APIGroup] or [QuotaRule], always as a value.
+// [SystemRule], [GatewayFlowRule], [APIGroup], [QuotaRule] or [EnvoyRule], always as a value.
 //
 // Each has an Extra field that means nothing to the engine. The converter keeps
 // a document's unknown fields there, so that they survive an edit.
@@ -36,6 +36,7 @@ type Rules struct {
 	GatewayFlow []GatewayFlowRule
 	APIGroups   []APIGroup
 	Quota       []QuotaRule
+	Envoy       []EnvoyRule
 }
 
 // Len returns the number of rules of all kinds.

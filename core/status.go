@@ -76,6 +76,9 @@ func (i *idleReports) reason(r *rule) (reason string) {
 	if r.mode == Off || r.matched.Load() && r.spec.Kind() != KindAuthority {
 		return ""
 	}
+	if r.spec.Kind() == KindEnvoy {
+		return envoyIsIdle
+	}
 	i.mu.Lock()
 	reporters := i.reporters
 	i.mu.Unlock()

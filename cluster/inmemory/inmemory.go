@@ -1,10 +1,11 @@
 // Package inmemory is a cluster of one instance, without Redis, on any clock. Shared
-// rules count in it exactly as they do on Redis, so it serves replays and tests. It
-// forgets no value, and is therefore not for a service.
+// rules count in it exactly as they do on Redis, so it serves replays, tests and a lone
+// server. It keeps up to 200,000 counters, and beyond that forgets those with the least spent.
 package inmemory
 
 import (
 	"context"
+	"crypto/sha256"
 	"math"
 	"slices"
 	"sync"
@@ -16,6 +17,8 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
+const capacity = 200_000
+
 // New returns a cluster that reads the time from now, which must be after 1970. It
 // is safe for concurrent use, and never makes a call wait.
 func New(now func() time.Time) core.Cluster {
@@ -26,9 +29,10 @@ type cluster struct {
 	now   func() time.Time
 	since time.Time
 
-	mu       sync.Mutex
-	redis    model.Redis
-	inFlight map[string]int64 // by key
+	mu        sync.Mutex
+	redis     model.Redis
+	inFlight  map[string]int64 // by key
+	forgotten int64
 }
 
 func (c *cluster) Share(limit core.SharedLimit) core.Budget {
@@ -37,7 +41,9 @@ func (c *cluster) Share(limit core.SharedLimit) core.Budget {
 }
 
 func (c *cluster) Health() core.ClusterHealth {
-	return core.ClusterHealth{Connected: true, Since: c.since, FleetSize: 1}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return core.ClusterHealth{Connected: true, Since: c.since, FleetSize: 1, Forgotten: c.forgotten}
 }
 
 type budget struct {
@@ -53,7 +59,8 @@ func (b *budget) requests(values []core.Value) (requests []ledger.Request) {
 	}
 	for i, v := range values {
 		if !slices.Contains(values[:i], v) {
-			requests = append(requests, ledger.Request{Key: string(v.AppendKey([]byte(b.key))), Window: b.limit.Window(b.limit.CountOf(v), 1)})
+			key := sha256.Sum256(v.AppendKey([]byte(b.key))) // so that a long value takes no more room
+			requests = append(requests, ledger.Request{Key: string(key[:16]), Window: b.limit.Window(b.limit.CountOf(v), 1)})
 		}
 	}
 	return requests
@@ -102,6 +109,7 @@ func (b *budget) addLocked(now, at time.Duration, n int64, requests []ledger.Req
 		if b.limit.Grade != core.InFlight {
 			r.Entries = []ledger.Entry{{Bucket: r.Bucket(at), Spent: n}}
 			b.redis.Exchange(now, r)
+			b.forgotten += int64(b.redis.Trim(now, capacity))
 		} else if b.inFlight[r.Key] += n; b.inFlight[r.Key] <= 0 {
 			delete(b.inFlight, r.Key)
 		}

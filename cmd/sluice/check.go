@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/cluster/ratelimit"
 	"github.com/sluice/sluice/converter"
 	"github.com/sluice/sluice/core"
 )
@@ -114,21 +115,29 @@ func explainRules(w io.Writer, name string, rules core.Rules) error {
 	for rule := range rules.All() {
 		numbers[rule.Kind()]++
 		fmt.Fprintf(out, "  %s rule %d: %s\n", rule.Kind(), numbers[rule.Kind()], rule)
+		if domain, ok := rule.(core.EnvoyRule); ok && len(domain.Split()) > 1 {
+			for _, limit := range domain.Split() {
+				fmt.Fprintf(out, "    %s\n", limit)
+			}
+		}
 	}
 	return out.Flush()
 }
 
-// checkTogether finds what an engine would refuse in documents that are each
+// checkTogether finds what an engine or a rate-limit server would refuse in documents that are each
 // valid, such as one flowId on two rules.
 func checkTogether(documents []namedRules) error {
-	if len(documents) < 2 {
-		return nil
-	}
-	engine := core.New(core.WithLogger(slog.New(slog.DiscardHandler)))
+	quiet := slog.New(slog.DiscardHandler)
+	engine, server := core.New(core.WithLogger(quiet)), ratelimit.New(nil, &ratelimit.Options{Logger: quiet})
 	defer engine.Close()
+	defer server.Close()
 	var errs []error
 	for _, document := range documents {
-		if err := engine.Load(document.name, document.rules); err != nil {
+		err := server.Load(document.name, document.rules.OfKind(core.KindEnvoy))
+		if err == nil && len(documents) > 1 {
+			err = engine.Load(document.name, document.rules)
+		}
+		if err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", document.name, err))
 		}
 	}

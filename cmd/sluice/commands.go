@@ -26,6 +26,7 @@ func commands() []*cobra.Command {
 		// Share.
 		newTokenServerCommand(),
 		newQuotaCommand(),
+		newRateLimitServerCommand(),
 
 		// Observe.
 		newStatusCommand(),

@@ -89,6 +89,11 @@ func installSentinel() (installation, error) {
 // replicas of "sluice token-server" with the given flags, each its own process.
 func TokenServers(tb testing.TB, root string, replicas int, flags ...string) []*Server {
 	tb.Helper()
+	return sluiceServers(tb, root, "token-server", replicas, flags)
+}
+
+func sluiceServers(tb testing.TB, root, command string, replicas int, flags []string) []*Server {
+	tb.Helper()
 	binary := filepath.Join(tb.TempDir(), "sluice")
 	if err := run(root, "go", slices.Concat([]string{"build", "-o", binary}, ownBuildFlags(), []string{"./cmd/sluice"})...); err != nil {
 		tb.Fatal(err)
@@ -97,9 +102,9 @@ func TokenServers(tb testing.TB, root string, replicas int, flags ...string) []*
 	for i := range servers {
 		s := &Server{
 			Addr: FreeAddr(tb), tb: tb, dir: tb.TempDir(),
-			program: &program{name: "sluice token-server"}, launch: localLauncher([]string{binary}),
+			program: &program{name: "sluice " + command}, launch: localLauncher([]string{binary}),
 		}
-		s.args, s.ready = append([]string{"token-server", "--listen", s.Addr}, flags...), s.accepts
+		s.args, s.ready = append([]string{command, "--listen", s.Addr}, flags...), s.accepts
 		tb.Cleanup(s.Kill)
 		servers[i] = s
 	}

@@ -28,6 +28,10 @@ type counter struct {
 	restored   map[int64]int64          // by bucket
 	pool       float64
 	drained    time.Duration
+
+	// For Trim.
+	expiry time.Duration
+	spent  float64 // as a share of the limit
 }
 
 type charge struct{ all, late int64 }
@@ -39,6 +43,30 @@ type holding struct {
 
 // Evict drops every counter, but not the fleet.
 func (m *Redis) Evict() { m.counters, m.holders = nil, nil }
+
+// Trim does nothing unless there are more than capacity counters. It then drops a
+// quarter of them: first those whose window has passed, then those with the least
+// spent. It returns how many of the latter it dropped.
+func (m *Redis) Trim(now time.Duration, capacity int) (forgotten int) {
+	if len(m.counters) <= capacity {
+		return 0
+	}
+	maps.DeleteFunc(m.counters, func(_ string, c *counter) bool { return c.expiry <= now })
+	type candidate struct {
+		key   string
+		spent float64
+	}
+	live := make([]candidate, 0, len(m.counters))
+	for key, c := range m.counters {
+		live = append(live, candidate{key, c.spent})
+	}
+	slices.SortFunc(live, func(a, b candidate) int { return cmp.Compare(a.spent, b.spent) })
+	forgotten = max(0, len(live)-capacity*3/4)
+	for _, c := range live[:forgotten] {
+		delete(m.counters, c.key)
+	}
+	return forgotten
+}
 
 // Exchange runs a request at the given time.
 func (m *Redis) Exchange(now time.Duration, r ledger.Request) ledger.Reply {
@@ -99,6 +127,7 @@ func (m *Redis) Exchange(now time.Duration, r ledger.Request) ledger.Reply {
 	}
 
 	reply.Counter = c.store(v, current)
+	c.expiry, c.spent = r.Start(current+r.Buckets), 1-float64(reply.Room[0])/float64(max(r.Limit, 1))
 	if existed || r.Clear || !r.Quota || len(c.charges) > 0 {
 		m.counters[r.Key] = c
 	}
