@@ -84,7 +84,7 @@ type Options struct {
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 
-	// These go to the parts, after the options that the fields above stand for.
+	// These are passed to the underlying packages, after the options that the fields above produce.
 	EngineOptions []core.Option
 	SourceOptions []datasource.Option
 	AdminOptions  []admin.Option
@@ -106,7 +106,7 @@ type Server interface {
 }
 
 // An OptionError reports an option, or its environment variable, that can never
-// work. Other errors of [Start] may pass, as an outage does.
+// work. Other errors of [Start], such as an outage, may be temporary.
 type OptionError struct {
 	Option string // the name of the field in Options, or of the variable
 	Err    error

@@ -67,7 +67,7 @@ func Start(ctx context.Context, options *Options) (*Guard, error) {
 }
 
 func (g *Guard) start(ctx context.Context) error {
-	// First all that can fail without waiting for a server.
+	// Begin with the steps that can fail without waiting for a server.
 	baseline, err := g.decodeBaseline()
 	if err != nil {
 		return &OptionError{"Baseline", err}

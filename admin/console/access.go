@@ -18,13 +18,13 @@ import (
 	"github.com/sluice/sluice/internal/peer"
 )
 
-// MinTokenLength keeps tokens too long to guess.
-const MinTokenLength = 20
+// minTokenLength keeps tokens too long to guess.
+const minTokenLength = 20
 
 // A User signs in with a token.
 type User struct {
 	Name   string // the author of the user's writes
-	Token  string // at least [MinTokenLength] characters of printable ASCII
+	Token  string // at least 20 characters of printable ASCII
 	Editor bool   // may write, if the console allows writes
 }
 
@@ -98,8 +98,8 @@ func newAccess(o *Options) (*access, error) {
 		switch {
 		case u.Name == "":
 			return nil, fmt.Errorf("user %d has no name", i+1)
-		case len(u.Token) < MinTokenLength || strings.ContainsFunc(u.Token, func(c rune) bool { return c <= ' ' || c > '~' }):
-			return nil, fmt.Errorf("user %d: a token is at least %d characters of ASCII; make one with \"openssl rand -hex 20\"", i+1, MinTokenLength)
+		case len(u.Token) < minTokenLength || strings.ContainsFunc(u.Token, func(c rune) bool { return c <= ' ' || c > '~' }):
+			return nil, fmt.Errorf("user %d: a token is at least %d characters of ASCII; make one with \"openssl rand -hex 20\"", i+1, minTokenLength)
 		case taken:
 			return nil, fmt.Errorf("user %d has the token of an earlier user", i+1)
 		}

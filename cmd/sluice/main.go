@@ -74,7 +74,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 
-	// Whatever fails before a command's own work begins is a wrong call.
+	// Whatever fails before a command's own work begins is a usage error.
 	began := false
 	for _, cmd := range root.Commands() {
 		work := cmd.RunE
@@ -101,8 +101,8 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 // credentials matches an argument from where its secrets begin, in a mistyped URL too.
 var credentials = regexp.MustCompile(`(?is):.*@.*|(?:token|password|secret)=.*`)
 
-// withoutSecrets hides those in a message, which quotes an argument that stood
-// where no URL belongs.
+// withoutSecrets hides the arguments' credentials in a message. A URL that is typed in the
+// wrong place is quoted whole in the usage error, password included.
 func withoutSecrets(message string, args []string) string {
 	for _, arg := range args {
 		if secret := credentials.FindString(arg); secret != "" {
@@ -113,7 +113,7 @@ func withoutSecrets(message string, args []string) string {
 	return message
 }
 
-// usageError marks an error as a wrong call.
+// usageError marks an error in the command line itself, which gives exit code 2.
 type usageError struct{ error }
 
 // errReported fails a command that has already said why.

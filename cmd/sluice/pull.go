@@ -64,7 +64,8 @@ with --force, and a YAML file then keeps its comments.` + sourceHelp,
 	return cmd
 }
 
-// pullDirectory saves the documents of a SOURCE with {kind}. It changes no file unless it may change all.
+// pullDirectory saves the documents of a SOURCE with {kind}. If any file must not be
+// overwritten, it writes none.
 func pullDirectory(cmd *cobra.Command, arg, dir string, force bool) error {
 	stored, err := readInputs(cmd, arg, kindFlag{})
 	if err != nil {
@@ -140,7 +141,7 @@ func pulledText(file, stored input) []byte {
 	return stored.Data
 }
 
-// forTerminal escapes what a terminal would obey, and ends the last line.
+// forTerminal escapes the characters that would control a terminal, and ends the text with a newline.
 func forTerminal(text string) string {
 	var shown strings.Builder
 	for _, r := range strings.TrimSuffix(strings.ReplaceAll(text, "\r\n", "\n"), "\n") {

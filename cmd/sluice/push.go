@@ -122,7 +122,7 @@ func (f *publishFlags) publish(cmd *cobra.Command, src *datasource.Source, p pla
 	return nil
 }
 
-// check prints what speaks against a step, and returns an error if that stops it.
+// check prints a step's warnings and risks, and returns an error if the step must not be written.
 func (f *publishFlags) check(cmd *cobra.Command, s step) error {
 	if !s.Identical {
 		for _, problem := range s.JavaMisreads {
@@ -190,7 +190,7 @@ func schemeOf(arg string) string {
 	return addr.Scheme
 }
 
-// confirm asks a question, and takes all but a yes, an interrupt too, for a no.
+// confirm asks a question, and reports whether the answer is yes. An interrupt counts as no.
 func confirm(cmd *cobra.Command, question string) bool {
 	fmt.Fprint(cmd.ErrOrStderr(), question, " [y/N] ")
 	stdin := openStdin(cmd)

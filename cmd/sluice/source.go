@@ -47,7 +47,7 @@ func (k *kindFlag) Set(name string) (err error) {
 func (k *kindFlag) String() string { return string(k.Kind) }
 func (k *kindFlag) Type() string   { return "kind" }
 
-// openSource opens a SOURCE argument. One that is malformed is a wrong call.
+// openSource opens a SOURCE argument. One that is malformed is a usage error.
 func openSource(cmd *cobra.Command, arg string) (*datasource.Source, error) {
 	if arg == stdinName {
 		return nil, usageError{errors.New(`"-" is standard input, which cannot be the SOURCE here`)}

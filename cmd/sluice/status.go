@@ -160,8 +160,8 @@ func printFleet(out io.Writer, report fleet.Report) error {
 	return table.Flush()
 }
 
-// escapeControls keeps another process's text on its line, and away from the
-// terminal's controls.
+// escapeControls escapes line breaks and control characters, so that text from another process
+// can neither break a table nor control the terminal.
 func escapeControls(text string) string {
 	var escaped strings.Builder
 	for _, r := range text {

@@ -68,8 +68,9 @@ with the rules that it changes, each refusal, and each change of the store's hea
 	return cmd
 }
 
-// checkAddress fails if the source is most likely mistyped. A bad document or a key
-// yet to come is worth watching; a store that does not answer, or no file, is not.
+// checkAddress fails if the source is most likely mistyped. That is so if the store does not
+// answer or the file does not exist. A bad document, or a key that is not published yet, is
+// worth watching.
 func checkAddress(ctx context.Context, src *datasource.Source) (err error) {
 	for _, document := range src.Split() {
 		switch _, err = document.Read(ctx); {

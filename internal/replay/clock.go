@@ -22,7 +22,7 @@ type clock struct {
 	moved bool
 }
 
-// A nap is a sleep that a context may cut short.
+// A nap is one call's sleep on the virtual clock. It ends early if its context does.
 type nap struct {
 	ctx    context.Context
 	length time.Duration

@@ -36,7 +36,7 @@ var (
 // Run writes one verdict for each call of the trace. The base rules are in force
 // throughout, beside those that the trace loads. On a bad line it writes the
 // verdicts of the calls before it and returns an error. Verdicts that are not
-// the wanted ones are an [ErrWrongVerdict], after the whole trace has run.
+// the wanted ones are an error too, after the whole trace has run.
 func Run(ctx context.Context, trace io.Reader, base core.Rules, verdicts io.Writer) error {
 	p := &player{host: core.HostReadings{Load: -1, CPU: -1, Memory: -1}, out: bufio.NewWriter(verdicts)}
 	p.engine = core.New(core.WithClock(&p.clock), core.WithHost(p), core.WithCluster(inmemory.New(p.clock.Now)),

@@ -31,7 +31,7 @@ func TestWrongVerdictsFailAfterTheWholeTrace(t *testing.T) {
 		{"t":0,"call":"a","want":"block"}`
 	var verdicts strings.Builder
 	err := Run(t.Context(), strings.NewReader(trace), core.Rules{}, &verdicts)
-	require.ErrorIs(t, err, ErrWrongVerdict)
+	require.ErrorIs(t, err, errWrongVerdict)
 	assert.Equal(t, "pass\nwait 100\nwait 200\nblock flow\nblock flow\n", verdicts.String())
 	assert.ElementsMatch(t, []string{
 		`line 3: wrong verdict: got "wait 100", want "wait 10"`,

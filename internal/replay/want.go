@@ -11,9 +11,9 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
-// ErrWrongVerdict is matched by the error of a trace in which a call did not get
+// errWrongVerdict is matched by the error of a trace in which a call did not get
 // the verdict that its "want" names.
-var ErrWrongVerdict = errors.New("wrong verdict")
+var errWrongVerdict = errors.New("wrong verdict")
 
 // maxListed is how many wrong verdicts an error describes.
 const maxListed = 20
@@ -44,7 +44,7 @@ func (m *mismatches) compare(number int, want, got string) {
 		return
 	}
 	if m.count++; m.count <= maxListed {
-		m.listed = append(m.listed, fmt.Errorf("line %d: %w: got %q, want %q", number, ErrWrongVerdict, got, want))
+		m.listed = append(m.listed, fmt.Errorf("line %d: %w: got %q, want %q", number, errWrongVerdict, got, want))
 	}
 }
 

@@ -18,7 +18,7 @@ func lockFor(path string) *flock.Flock {
 
 func keepOwner(file *os.File, old fs.FileInfo) {
 	if stat, ok := old.Sys().(*syscall.Stat_t); ok {
-		// Apart, since anyone may set a group of theirs but only root the user.
+		// Two calls, since anyone may set the group to one of their own, but only root may set the user.
 		_ = file.Chown(-1, int(stat.Gid))
 		_ = file.Chown(int(stat.Uid), -1)
 	}

@@ -55,7 +55,8 @@ func (t *Tracker) breakLocked(cause error) {
 }
 
 // Begin is called before a read, and its result with the index that the read
-// gave. Comparing with what was known before keeps overlapping reads apart.
+// gave. The index is compared with the one known before the read began, since overlapping
+// reads may finish in any order.
 func (t *Tracker) Begin() (observe func(index uint64)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
