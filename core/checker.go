@@ -43,7 +43,7 @@ func (c *checker) conflict(field, with, want string) {
 	c.faults = append(c.faults, Fault{Field: field, With: with, Want: want})
 }
 
-// inItem says that the faults after the first few are in one item of a list.
+// inItem marks the faults from position first on as belonging to one item of a list.
 func (c *checker) inItem(first, index int) {
 	for i := first; i < len(c.faults); i++ {
 		c.faults[i].Item = index

@@ -108,7 +108,7 @@ func (q *queues) wait(c *call.Call, place queuePlace) (answer call.Answer) {
 		woken := ctx.Err() != nil
 		wake()
 		switch {
-		case c.Context.Err() != nil, err != nil && !woken:
+		case c.Context.Err() != nil, err != nil && !woken: // the second is an error of a user's Clock
 			return ended
 		case served:
 			return answer

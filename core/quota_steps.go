@@ -12,7 +12,8 @@ import (
 	"github.com/sluice/sluice/core/internal/window"
 )
 
-// A sliding quota counts in tenths of its period, and keeps one more than ten of them.
+// A sliding quota counts in tenths of its period. Its window is the current tenth and the ten
+// before it, so it always reaches back a whole period.
 const quotaBuckets = 10
 
 func (r QuotaRule) compile(c *compiler) error {

@@ -49,23 +49,24 @@ const busyCalls = 128
 // closed, busy and calls succeed, it takes no lock.
 type Breaker struct {
 	state    atomic.Uint32
-	untimed  atomic.Bool // calm.until is known to be well ahead, without a look at the clock
+	untimed  atomic.Bool // fast.until is known to be well ahead, without a look at the clock
 	openedAt atomic.Int64
-	calm     atomic.Pointer[calm]
+	fast     atomic.Pointer[fastPath]
 	good     tally.Counter // the exits that were counted without the lock
 
 	// Mutex guards the rest. Callers hold it for the methods that end in Locked.
 	Mutex      sync.Mutex
 	total, bad window.Counter
-	booked     int64 // how much of good is in total
+	merged     int64 // how many of the good exits have been added to total
 	probedAt   int64 // when the newest probe went; 0 if the next call may probe
 	round      Round
 	goodProbes int32
-	timer      *time.Timer // clears untimed
+	timer      *time.Timer // ends the fast path before exits that skip the clock could miss the end of the bucket
 }
 
-// A calm is a time in which no good exit can open the breaker.
-type calm struct {
+// A fastPath is a time in which good exits are counted without the lock, since none of
+// them can open the breaker. It holds only for the config that it was worked out under.
+type fastPath struct {
 	config *Config
 	until  int64
 }
@@ -116,14 +117,14 @@ func (b *Breaker) EndProbe(config *Config, round Round, now int64, bad bool) Cha
 	if b.goodProbes++; int(b.goodProbes) < config.Probes {
 		return b.moveLocked(HalfOpen)
 	}
-	b.total, b.bad, b.booked = window.Counter{}, window.Counter{}, b.good.Value()
+	b.total, b.bad, b.merged = window.Counter{}, window.Counter{}, b.good.Value()
 	return b.moveLocked(Closed)
 }
 
-// CountUntimed counts the end of a good call, unless that takes knowing the time.
-// Reading the clock is a fourth of a call's cost.
+// CountUntimed counts the end of a good call without reading the clock, which is a fourth
+// of a call's cost. If it reports false it has counted nothing, and the caller must use Count.
 func (b *Breaker) CountUntimed(config *Config) bool {
-	if calm := b.calm.Load(); calm == nil || calm.config != config || !b.untimed.Load() {
+	if fast := b.fast.Load(); fast == nil || fast.config != config || !b.untimed.Load() {
 		return false
 	}
 	b.good.Add(1)
@@ -132,7 +133,7 @@ func (b *Breaker) CountUntimed(config *Config) bool {
 
 // Count counts the end of a call, if the breaker is closed.
 func (b *Breaker) Count(config *Config, now int64, bad bool) Change {
-	if calm := b.calm.Load(); !bad && calm != nil && calm.config == config && now < calm.until {
+	if fast := b.fast.Load(); !bad && fast != nil && fast.config == config && now < fast.until {
 		b.good.Add(1)
 		return Change{}
 	}
@@ -142,8 +143,8 @@ func (b *Breaker) Count(config *Config, now int64, bad bool) Change {
 		return Change{}
 	}
 	good := b.good.Value()
-	b.total.AddToNewest(good - b.booked)
-	b.booked = good
+	b.total.AddToNewest(good - b.merged)
+	b.merged = good
 	b.total.Add(&config.Window, now, 1)
 	if bad {
 		b.bad.Add(&config.Window, now, 1)
@@ -156,9 +157,9 @@ func (b *Breaker) Count(config *Config, now int64, bad bool) Change {
 	case total >= config.MinCalls && failed > 0 && config.Trips(failed, total):
 		return b.openLocked(now)
 	case total >= max(config.MinCalls, busyCalls):
-		b.startCalmLocked(config, now)
+		b.startFastPathLocked(config, now)
 	default:
-		b.calm.Store(nil)
+		b.fast.Store(nil)
 	}
 	return Change{}
 }
@@ -168,28 +169,28 @@ func (b *Breaker) CountsLocked(config *Config, now int64) (bad, total int64) {
 	return b.bad.Sum(&config.Window, now), b.total.Sum(&config.Window, now)
 }
 
-// startCalmLocked lets good exits skip the lock for the rest of the bucket, and
+// startFastPathLocked lets good exits skip the lock for the rest of the bucket, and
 // the clock until shortly before its end.
-func (b *Breaker) startCalmLocked(config *Config, now int64) {
+func (b *Breaker) startFastPathLocked(config *Config, now int64) {
 	const margin = 100 * time.Millisecond // for a timer that fires late
 	_, end := config.Window.Bucket(now)
-	if current := b.calm.Load(); current != nil && *current == (calm{config, end}) {
+	if current := b.fast.Load(); current != nil && *current == (fastPath{config, end}) {
 		return
 	}
 	left := min(time.Duration(end-now)-margin, time.Second) // a timer keeps the breaker in memory
 	b.untimed.Store(config.Untimed && left > 0)
-	b.calm.Store(&calm{config, end})
+	b.fast.Store(&fastPath{config, end})
 	switch {
 	case !b.untimed.Load():
 	case b.timer == nil:
-		b.timer = time.AfterFunc(left, func() { b.calm.Store(nil) })
+		b.timer = time.AfterFunc(left, func() { b.fast.Store(nil) })
 	default:
 		b.timer.Reset(left)
 	}
 }
 
 func (b *Breaker) openLocked(now int64) Change {
-	b.calm.Store(nil)
+	b.fast.Store(nil)
 	b.goodProbes = 0
 	b.openedAt.Store(now)
 	return b.moveLocked(Open)

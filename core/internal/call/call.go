@@ -42,7 +42,7 @@ type Call struct {
 	stream  time.Duration // see Needs
 
 	ticket  *Ticket
-	crowded bool // it has had to wait for its lane
+	crowded bool // it has had to wait for its lane, so the next call picks another
 	meters  meter.Set
 	locks   lockset.Set
 	locked  bool
@@ -71,7 +71,7 @@ type Inputs struct {
 	Web              bool // it is an HTTP request, or is made inside one
 }
 
-// A Finding is one step's answer.
+// A Finding is an answer, with the step that gave it.
 type Finding struct {
 	Answer
 	Step     *Step
@@ -129,7 +129,7 @@ func (c *Call) Claim(settler Settler, claim Claim) {
 // Keep registers something that must be released when the call is over.
 func (c *Call) Keep(keeper Keeper, claim Claim) { c.kept = append(c.kept, keptClaim{keeper, claim}) }
 
-// settle ends the claims after the first few, newest first.
+// settle confirms or undoes the claims from position first on, newest first.
 func (c *Call) settle(first int, admitted bool) {
 	for i := len(c.claims) - 1; i >= first; i-- {
 		claim := c.claims[i]
@@ -138,7 +138,7 @@ func (c *Call) settle(first int, admitted bool) {
 	}
 }
 
-// release ends what the call has kept after the first few, newest first.
+// release gives back what the call has kept from position first on, newest first.
 func (c *Call) release(first int) {
 	for i := len(c.kept) - 1; i >= first; i-- {
 		kept := c.kept[i]

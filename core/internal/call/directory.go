@@ -13,7 +13,7 @@ import (
 // spareNames is how many names a directory keeps only for their statistics.
 const spareNames = 8192
 
-// A node is a meter with a name.
+// A node is what a directory holds: a resource, or one of its branches.
 type node interface {
 	comparable
 	weigh(p *Path, now int64) table.Weight
@@ -72,7 +72,7 @@ func weighMeter(exact meter.Exact) table.Weight {
 			weight++ // not a name that came only once
 		}
 		return weight
-	default:
+	default: // from 1 to 14, by the logarithm of its calls
 		return table.Weight(1 + 2*min(int64(bits.Len64(uint64(usage.Calls))), 6) + min(usage.Passed, 1))
 	}
 }

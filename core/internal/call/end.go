@@ -25,18 +25,18 @@ const (
 )
 
 type ending struct {
-	Outcome   Outcome
-	standsFor int64 // how many calls its response time represents; 0 if it is not timed
-	repliedAt int64 // 0 unless it is a stream that has replied
-	endedAt   int64 // 0 until the clock is read
+	Outcome      Outcome
+	sampleWeight int64 // how many calls its response time represents; 0 if it is not timed
+	repliedAt    int64 // 0 unless it is a stream that has replied
+	endedAt      int64 // 0 until the clock is read
 }
 
 func (c *Call) startTiming() {
 	c.ending = ending{}
 	if c.timed || c.targets[0].Meter(OfResource).Passed() <= timedBeforeSampling || !c.Path.RealTime() {
-		c.standsFor = 1
+		c.sampleWeight = 1
 	} else if uint64(c.Now)*oddMultiplier>>(64-sampleBits) == 0 {
-		c.standsFor = 1 << sampleBits
+		c.sampleWeight = 1 << sampleBits
 	}
 }
 
@@ -114,11 +114,11 @@ func (t *Ticket) End(serial uint64, outcome Outcome) {
 // end is called with the lane locked.
 func (c *Call) end(outcome Outcome) {
 	c.Outcome, c.exact = outcome, false
-	exit := meter.Exit{N: c.N, StandsFor: c.standsFor}
+	exit := meter.Exit{N: c.N, SampleWeight: c.sampleWeight}
 	if outcome == Failure {
 		exit.Failed = c.N
 	}
-	if exit.StandsFor > 0 {
+	if exit.SampleWeight > 0 {
 		c.EndedAt() // so that the exit is counted in the right bucket
 		exit.Elapsed = int64(c.ResponseTime())
 		c.exact = c.Inbound && c.stream > 0 && exit.Elapsed > int64(c.stream)
@@ -133,9 +133,9 @@ func (c *Call) end(outcome Outcome) {
 	}
 	c.unlock()
 
-	if c.Inbound && exit.StandsFor > 0 {
+	if c.Inbound && exit.SampleWeight > 0 {
 		bucket, _ := slices.BinarySearch(ResponseTimeBounds[:], time.Duration(exit.Elapsed))
-		c.Path.responseTimes[bucket].Add(exit.StandsFor)
+		c.Path.responseTimes[bucket].Add(exit.SampleWeight)
 	}
 	rules := c.Path.rules.Load()
 	for i := range c.own {

@@ -38,12 +38,13 @@ func (c *Call) relock(obstacle *meter.Meter, now int64) {
 	}
 }
 
-// defaultWasSplit reports whether the default entrance of a resource has got a meter since the
-// call's meters were found. The call belongs in it, and is already counted there if it is in flight.
+// defaultWasSplit reports whether [Resource.splitDefault] has run since the call's meters were
+// found. The call must then find them again: the new meter began as a copy of the resource's,
+// so it counts this call too, and must also count its end.
 func (c *Call) defaultWasSplit() bool {
 	own := c.targets[:c.own]
 	for i := range own {
-		if own[i].unnamed != own[i].Resource.unnamed.Load() {
+		if own[i].defaultMeter != own[i].Resource.defaultMeter.Load() {
 			return true
 		}
 	}

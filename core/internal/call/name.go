@@ -30,10 +30,10 @@ func clipLong(name string) string {
 	return fmt.Sprintf("%s…%x", strings.ToValidUTF8(name[:prefix], ""), digest[:12])
 }
 
-// bookmark returns a name's place in a small array of shortcuts. It follows from a few of the
-// name's bytes, and so saves the hash and the table lookup: about a tenth of a call. A
-// name that finds another's node there is looked up as usual.
-func bookmark(name string) uint8 {
+// cacheSlot returns a name's place in a small cache in front of a directory. It is computed from
+// a few of the name's bytes, so a hit saves the hash and the table lookup: about a tenth of a
+// call. If another name has the slot, the name is looked up as usual.
+func cacheSlot(name string) uint8 {
 	if name == "" {
 		return 0
 	}

@@ -38,7 +38,7 @@ type Path struct {
 	rules     atomic.Pointer[rules]
 	lanes     *meter.Lanes
 	resources directory[*Resource]
-	bookmarks [256]atomic.Pointer[Resource]
+	cache     [256]atomic.Pointer[Resource]
 	branches  directory[*branch]
 
 	// The real clock is a wall reading at the start plus monotonic time since.

@@ -134,7 +134,7 @@ func (p *Plan) names(counter Counter, name string) bool {
 	if counter == OfOrigin {
 		return p.callers[name] != nil
 	}
-	for i := range p.steps { // by index, since a copy of a step would race with noteMatch
+	for i := range p.steps { // by index: see Step.matched
 		if p.steps[i].Entrance == name {
 			return true
 		}

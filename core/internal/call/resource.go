@@ -12,21 +12,21 @@ import (
 // A Resource is the counts of one name. It outlives every load.
 type Resource struct {
 	plan atomic.Pointer[Plan] // may be stale or nil
-	// unnamed counts the calls through the default entrance. It is nil as long as there
+	// defaultMeter counts the calls through the default entrance. It is nil as long as there
 	// are no others, since meter then serves. It is set while meter is gathered and locked.
-	unnamed atomic.Pointer[meter.Meter]
-	meter   meter.Meter
+	defaultMeter atomic.Pointer[meter.Meter]
+	meter        meter.Meter
 
-	Name      string // clipped, unless a rule spells it out
-	Hash      uint64 // of the whole name
-	salt      uint32 // tells its branches from those of an earlier resource of that name
-	branches  atomic.Int32
-	bookmarks [3]atomic.Pointer[branch]
+	Name     string // clipped, unless a rule spells it out
+	Hash     uint64 // of the whole name
+	salt     uint32 // tells its branches from those of an earlier resource of that name
+	branches atomic.Int32
+	cache    [3]atomic.Pointer[branch]
 }
 
 // resource returns the resource of that name, which may be new.
 func (p *Path) resource(name string, now int64) *Resource {
-	if res := p.bookmarks[bookmark(name)].Load(); res != nil && res.Name == name {
+	if res := p.cache[cacheSlot(name)].Load(); res != nil && res.Name == name {
 		return res
 	}
 	return p.lookUp(name, now)
@@ -44,11 +44,11 @@ func (p *Path) addResource(name string, hash uint64, now int64) *Resource {
 	return p.resources.add(hash, now, func() *Resource {
 		res := &Resource{Name: strings.Clone(name), Hash: hash, salt: rand.Uint32()}
 		res.meter.Init()
-		switch mark := &p.bookmarks[bookmark(name)]; {
+		switch slot := &p.cache[cacheSlot(name)]; {
 		case p.rules.Load().Names(name):
-			mark.Store(res)
+			slot.Store(res)
 		case len(name) <= longestName:
-			mark.CompareAndSwap(nil, res)
+			slot.CompareAndSwap(nil, res)
 		default:
 			res.Name = Clip(name)
 		}
@@ -74,12 +74,12 @@ func (res *Resource) replan(rules *rules, name string) *Plan {
 // splitDefault gives the default entrance a meter of its own, before the first call
 // through a named one: all calls so far came through the default.
 func (res *Resource) splitDefault() {
-	res.meter.Inspect(0, func(exact meter.Exact) { res.unnamed.CompareAndSwap(nil, exact.Clone()) })
+	res.meter.Inspect(0, func(exact meter.Exact) { res.defaultMeter.CompareAndSwap(nil, exact.Clone()) })
 }
 
 func (res *Resource) totals(defaultEntrance bool) (totals Totals) {
-	if unnamed := res.unnamed.Load(); defaultEntrance && unnamed != nil {
-		unnamed.InspectUnder(&res.meter, 0, totals.read)
+	if defaultMeter := res.defaultMeter.Load(); defaultEntrance && defaultMeter != nil {
+		defaultMeter.InspectUnder(&res.meter, 0, totals.read)
 	} else {
 		res.meter.Inspect(0, totals.read)
 	}
@@ -97,7 +97,7 @@ func (res *Resource) weigh(p *Path, now int64) (weight table.Weight) {
 func (res *Resource) retire(p *Path) (retired bool) {
 	res.meter.Inspect(0, func(exact meter.Exact) { retired = res.branches.Load() == 0 && exact.Retire() })
 	if retired {
-		p.bookmarks[bookmark(res.Name)].CompareAndSwap(res, nil)
+		p.cache[cacheSlot(res.Name)].CompareAndSwap(res, nil)
 	}
 	return retired
 }
@@ -113,8 +113,8 @@ type branch struct {
 
 // branch returns a resource's branch of that name, which may be new.
 func (p *Path) branch(res *Resource, counter Counter, name string, now int64) *branch {
-	mark := res.bookmarkOf(counter, name)
-	if b := mark.Load(); b != nil && b.name == name && b.counter == counter {
+	slot := res.cacheSlotOf(counter, name)
+	if b := slot.Load(); b != nil && b.name == name && b.counter == counter {
 		return b
 	}
 	key := Combine(Combine(res.Hash, uint64(res.salt)<<8|uint64(counter)), p.Hash(name))
@@ -125,13 +125,13 @@ func (p *Path) branch(res *Resource, counter Counter, name string, now int64) *b
 		b := &branch{resource: res, name: strings.Clone(name), counter: counter}
 		b.meter.Init()
 		res.branches.Add(1)
-		mark.CompareAndSwap(nil, b)
+		slot.CompareAndSwap(nil, b)
 		return b
 	})
 }
 
-func (res *Resource) bookmarkOf(counter Counter, name string) *atomic.Pointer[branch] {
-	return &res.bookmarks[(bookmark(name)+uint8(counter))%uint8(len(res.bookmarks))]
+func (res *Resource) cacheSlotOf(counter Counter, name string) *atomic.Pointer[branch] {
+	return &res.cache[(cacheSlot(name)+uint8(counter))%uint8(len(res.cache))]
 }
 
 func (b *branch) totals() (totals Totals) {
@@ -151,7 +151,7 @@ func (b *branch) weigh(p *Path, now int64) (weight table.Weight) {
 func (b *branch) retire(*Path) (retired bool) {
 	b.meter.InspectUnder(&b.resource.meter, 0, func(exact meter.Exact) { retired = exact.Retire() })
 	if retired {
-		b.resource.bookmarkOf(b.counter, b.name).CompareAndSwap(b, nil)
+		b.resource.cacheSlotOf(b.counter, b.name).CompareAndSwap(b, nil)
 		b.resource.branches.Add(-1)
 	}
 	return retired

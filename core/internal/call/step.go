@@ -111,10 +111,10 @@ type Step struct {
 	Limit   int64
 	Counter Counter
 
-	Shadow    bool // its refusals are reported, and the call goes on
-	Inbound   bool // it applies only to inbound calls that are not essential, and once to each
-	selective bool // it has Inbound or Entrance
-	matched   uint32
+	Shadow    bool   // its refusals are reported, and the call goes on
+	Inbound   bool   // it applies only to inbound calls that are not essential, and once to each
+	selective bool   // it has Inbound or Entrance
+	matched   uint32 // 1 once Rule has been told; atomic, so a step in a plan must not be copied
 
 	Cause    uint8 // its kind's place in the order of checking
 	Callers  Callers
@@ -131,7 +131,8 @@ func (s *Step) noteMatch() {
 	}
 }
 
-// A Claim is a step's note of something that it has taken for a call.
+// A Claim is a step's note of something that it has taken for a call. Its fields mean what the
+// step chooses: a token bucket notes the value's key, and the bucket's state before the call.
 type Claim struct {
 	Key  uint64
 	A, B int64

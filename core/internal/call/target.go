@@ -13,9 +13,9 @@ type Target struct {
 	name     string
 	plan     *Plan // nil if the call only reads the resource's meter
 
-	meters  *meter.Set
-	places  [counters]int32 // of its meters in the set
-	unnamed *meter.Meter    // Resource.unnamed, as it was when the meters were found
+	meters       *meter.Set
+	places       [counters]int32 // of its meters in the set
+	defaultMeter *meter.Meter    // Resource.defaultMeter, as it was when the meters were found
 }
 
 // Meter returns the hold on one of the resource's meters. An entrance that has no
@@ -129,13 +129,13 @@ func (c *Call) addMeters(t *Target, as meter.Role) {
 	if t.places[OfResource] = own; c.Origin != "" {
 		t.places[OfOrigin] = c.addBranch(res, OfOrigin, c.Origin)
 	}
-	if c.Entrance != "" && res.unnamed.Load() == nil {
+	if c.Entrance != "" && res.defaultMeter.Load() == nil {
 		res.splitDefault()
 	}
-	if t.unnamed = res.unnamed.Load(); c.Entrance != "" {
+	if t.defaultMeter = res.defaultMeter.Load(); c.Entrance != "" {
 		entrance = c.addBranch(res, OfEntrance, c.Entrance)
-	} else if t.unnamed != nil {
-		entrance = c.meters.Add(t.unnamed, meter.Nested)
+	} else if t.defaultMeter != nil {
+		entrance = c.meters.Add(t.defaultMeter, meter.Nested)
 	}
 	t.places[OfEntrance], t.places[OfWeb] = entrance, entrance
 	if c.Web && t.plan.readsWeb && c.Entrance != WebEntrance {

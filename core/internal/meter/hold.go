@@ -35,9 +35,9 @@ func (m *Meter) InspectUnder(parent *Meter, now int64, look func(Exact)) {
 	}
 }
 
-// Rate returns the passes in the window, for a caller that will compare them plus n with
-// limit. If the meter is spread the figure may be too low, but it is sure
-// if the true one would compare the same way.
+// Rate returns the passes in the window, for a caller that will test passed+n <= limit. A spread
+// meter does not see other lanes' passes, so its figure may be too low. Sure means that the
+// true figure gives the same result; otherwise the caller must ask again under an exact hold.
 func (h *Hold) Rate(n, limit int64) (passed int64, sure bool) {
 	c := h.cell
 	c.rateLimit = min(c.rateLimit, limit)
@@ -80,7 +80,7 @@ func (h *Hold) Passed() int64 { return h.cell.base + h.cell.Passed }
 // Exact returns the readings that only a gathered meter has. It fails if the meter is spread.
 func (h *Hold) Exact() (Exact, bool) { return Exact{h.meter}, h.cell.share == nil }
 
-// Exact is a hold that shuts out all others.
+// Exact is a hold on a gathered meter. No other call can use the meter meanwhile.
 type Exact struct{ meter *Meter }
 
 // Totals returns the meter's counts.

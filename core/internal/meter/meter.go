@@ -50,10 +50,10 @@ type Meter struct {
 	mu     sync.Mutex
 
 	// The rest changes only while the meter is gathered and locked, so any hold may read it.
-	holds      int32 // in this bucket, since the last try to spread
-	retired    bool
-	needsExact bool // someone has needed an exact reading in this bucket
-	ripe       bool // it has had enough holds to spread
+	holds        int32 // in this bucket, since the last try to spread
+	retired      bool
+	needsExact   bool // someone has needed an exact reading in this bucket
+	shouldSpread bool // it has been locked often enough that spreading would pay
 
 	home      cell
 	end       int64    // of the current bucket

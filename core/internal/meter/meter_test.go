@@ -27,7 +27,7 @@ func TestSpreadMeterGivesExactAnswers(t *testing.T) {
 				m.Gather()
 			}
 			if h.cell.share == nil {
-				m.ripe = true
+				m.shouldSpread = true
 			}
 			return lane
 		}

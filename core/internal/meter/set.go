@@ -102,7 +102,7 @@ func (h *Hold) lockHome(now int64, guardedByParent bool) bool {
 		m.advanceLocked(now)
 	}
 	if m.holds++; m.holds >= enough && now != 0 {
-		m.ripe = true
+		m.shouldSpread = true
 	}
 	return true
 }
@@ -121,7 +121,7 @@ func (s *Set) unlockFirst(n int, lane *Lane) {
 		if h.cell.share != nil {
 			continue
 		}
-		if h.meter.ripe {
+		if h.meter.shouldSpread {
 			h.meter.maybeSpreadLocked(lane.lanes, s.now)
 		}
 		if h.locked {
@@ -172,9 +172,9 @@ func (s *Set) Refuse(cause uint8, n int64) {
 
 // An Exit is the end of an admitted call.
 type Exit struct {
-	N, Failed int64 // its weight, and again if it failed
-	Elapsed   int64
-	StandsFor int64 // how many calls Elapsed represents; 0 if the call was not timed
+	N, Failed    int64 // its weight, and again if it failed
+	Elapsed      int64
+	SampleWeight int64 // how many calls Elapsed represents; 0 if the call was not timed
 }
 
 // Exit counts the end of a call.
@@ -188,9 +188,9 @@ func (s *Set) Exit(e Exit) {
 		c.InFlight--
 		c.Completed += e.N
 		c.Failed += e.Failed
-		if e.StandsFor > 0 {
-			c.Timed += e.StandsFor
-			c.Elapsed += e.Elapsed * e.StandsFor
+		if e.SampleWeight > 0 {
+			c.Timed += e.SampleWeight
+			c.Elapsed += e.Elapsed * e.SampleWeight
 			c.fastest = min(c.fastest, e.Elapsed)
 		}
 	}

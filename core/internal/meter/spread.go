@@ -74,7 +74,7 @@ type paddedCell struct {
 // or no room at all: either way cells can give verdicts on their own.
 func (m *Meter) maybeSpreadLocked(lanes *Lanes, now int64) {
 	home, until := &m.home, m.end
-	m.ripe, m.holds = false, 0
+	m.shouldSpread, m.holds = false, 0
 	timed := m.timing != nil && m.timing.read
 	if m.needsExact || m.retired || timed && !lanes.staleTiming {
 		return

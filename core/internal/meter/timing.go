@@ -46,7 +46,7 @@ func (e Exact) Disregard(exit Exit) {
 	for i := range e.meter.timing.marks {
 		mark := &e.meter.timing.marks[i]
 		mark.completed += exit.N
-		mark.elapsed += exit.Elapsed * exit.StandsFor
+		mark.elapsed += exit.Elapsed * exit.SampleWeight
 	}
 }
 

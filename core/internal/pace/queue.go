@@ -79,7 +79,8 @@ func (q *Queue) Leave(w *Waiter, now int64) {
 	q.restart(now)
 }
 
-// restart serves a new first waiter. It earns no credit for the time before now.
+// restart is called when another waiter has come to the front. If its turn would have been in
+// the past it goes now, and the next one's turn is counted from now.
 func (q *Queue) restart(now int64) {
 	if first := q.first(); first != nil {
 		previous := q.Last

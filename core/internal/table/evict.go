@@ -17,8 +17,8 @@ const (
 	Pinned  Weight = math.MaxUint8 // never dropped
 )
 
-// Of two live states with one weight, the one whose key has come back outweighs
-// one that was seen once.
+// mostRepeats is how many returns of a key are counted. Each adds 1 to a live state's weight, so
+// of two that have used the same part of their limits, a key that came only once goes first.
 const mostRepeats = 3
 
 // Spent returns the weight of a limit of which some part is used.
