@@ -51,7 +51,7 @@ func newBackend(engine *core.Engine) *backend {
 	return &backend{engine: engine, workers: make(chan struct{}, 10)}
 }
 
-// send makes calls at a steady rate, with one that other handles before each if it is not nil.
+// send makes calls at a steady rate, and if other is not nil, as many again for it to handle.
 func (b *backend) send(perSecond, seconds int, other func(core.Entry)) {
 	random := rand.New(rand.NewPCG(1, 2))
 	b.served.Store(0)
@@ -114,10 +114,12 @@ func TestOddCallsDoNotMisleadAnAdaptiveLimit(t *testing.T) {
 	for name, odd := range map[string]func(core.Entry){
 		"fast failures": func(entry core.Entry) { entry.Exit(errWork) },
 		"streams": func(entry core.Entry) {
-			time.Sleep(50 * time.Millisecond)
-			entry.Replied()
-			time.Sleep(8 * time.Second)
-			entry.Exit(nil)
+			if calls.Add(1)%10 == 0 {
+				time.Sleep(50 * time.Millisecond)
+				entry.Replied()
+				time.Sleep(8 * time.Second)
+			}
+			entry.Abandon()
 		},
 		"hung calls": func(entry core.Entry) {
 			if calls.Add(1)%100 == 0 {
@@ -137,7 +139,7 @@ func TestOddCallsDoNotMisleadAnAdaptiveLimit(t *testing.T) {
 				b.send(400, 5, odd)
 				b.send(400, 5, odd)
 				assert.Greater(t, b.served.Load(), int64(850), "of 1,000 under overload")
-				assert.Less(t, onlyLimit(t, engine).Limit, int64(90))
+				assert.Less(t, onlyLimit(t, engine).Limit, int64(60))
 			})
 		})
 	}

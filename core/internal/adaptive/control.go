@@ -33,10 +33,11 @@ type controller struct {
 
 	timeoutsAreNormal bool // a probe found that they go on without load
 
-	overloaded   bool
-	overloadedAt int64   // when it last was; 0 for never
-	capacity     float64 // in calls in flight, as of the last probe
-	nextProbe    int64
+	overloaded    bool
+	overloadedAt  int64   // when it last was; 0 for never
+	capacity      float64 // in calls in flight, as of the last probe
+	nextProbe     int64
+	provenLatency float64 // the baseline as of the last probe that was not routine
 }
 
 type phase uint8
@@ -166,8 +167,10 @@ func (c *controller) watch(r *reading) {
 		return
 	}
 	wary := c.wary(r.now)
-	if wary && c.unloaded.lowerTo(r) {
-		c.overloadedAt = r.now // other instances have probed, so their backend is still overloaded
+	if wary && (c.unloaded.lowerTo(r) || min(r.point.latency, c.last.point.latency) > 1.15*c.unloaded.latency) {
+		// This instance has room, but others still probe or queue at the same backend. Were it
+		// to take their backlog for normal, it would crowd them out.
+		c.overloadedAt = r.now
 	}
 	backlog := c.trend.follow(r, &c.unloaded, wary) || wary && r.point.latency > 1.4*c.unloaded.latency
 	loose := c.unloaded.loose(r.point)

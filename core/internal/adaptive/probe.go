@@ -109,10 +109,11 @@ func (c *controller) judgeProbe(r *reading) {
 	stillFull := followed && c.limit > 1 && r.crowded() && now.throughput()*noise > p.throughput // below its capacity that would fall
 	looksQueued := !unloaded.verified && (p.lenient || r.spread() < backlogSpread) && c.limit > 1
 	slower, faster := now.latency > unloaded.latency*noise, now.latency*noise < unloaded.latency
+	p.noteFastest(r, noise)
 	if p.routine && (slower || !followed) && r.now < c.nextProbe+2*clockSkew {
 		return // instances whose clocks are behind have not cut yet
 	}
-	p.note(r, followed, noise)
+	p.before, p.throughput, p.followed = now, max(p.throughput, now.throughput()), p.followed || followed
 
 	switch {
 	case c.choking(r) && c.limit <= minTimeoutLimit && (!unloaded.verified || r.successes > 0):
@@ -131,10 +132,11 @@ func (c *controller) judgeProbe(r *reading) {
 		// Believe it only if the limit has suffered: a baseline that rose with each probe
 		// that others spoilt would let the backlog grow without end.
 		if p.from <= (floorShare+0.05)*unloaded.target(c.capacity) && !p.unheard {
-			unloaded.learn(&r.samples, 1)
+			unloaded.learn(&p.fastest, 1)
 		}
 	case unloaded.verified && !slower && !faster:
-		if p.followed = true; followed || now.latency < unloaded.latency {
+		// Where probes overlap only in part they read high, so routine ones may not creep upwards.
+		if p.followed = true; now.latency < unloaded.latency || followed && (!p.routine || unloaded.latency < c.provenLatency) {
 			unloaded.learn(&r.samples, 0.5)
 		}
 	case stillFull:
@@ -157,8 +159,7 @@ func (c *controller) judgeProbe(r *reading) {
 	c.endProbe(r)
 }
 
-func (p *probe) note(r *reading, followed bool, noise float64) {
-	p.before, p.throughput, p.followed = r.point, max(p.throughput, r.point.throughput()), p.followed || followed
+func (p *probe) noteFastest(r *reading, noise float64) {
 	if p.fastest.n == 0 || r.point.latency*noise*noise < p.fastest.mean().latency {
 		p.fastest = r.samples
 	} else if r.point.latency < p.fastest.mean().latency*noise*noise {
@@ -172,6 +173,9 @@ func (c *controller) endProbe(r *reading) {
 		c.phase = watching
 		c.setLimit(max(p.from, 2*c.limit), r.inFlightNow)
 		return
+	}
+	if !p.routine {
+		c.provenLatency = c.unloaded.latency
 	}
 	capacity := p.throughput * c.unloaded.latency
 	if p.unheard {
