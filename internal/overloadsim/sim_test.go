@@ -39,7 +39,7 @@ func TestAnAdaptiveLimitMeetsItsTargets(t *testing.T) {
 		Story(quick, "late", Result{Goodput: 97, P99: 1.3}),
 		Story(quick, "late-patient", Result{Goodput: 97, P99: 1.3}),
 		Story(quick, "constant-calm", Result{False: 0.01}),
-		Story(trio, "closed", Result{Goodput: 97, P99: 4}), // its p99 is the mean, and calls wait for twice that
+		Story(trio, "closed", Result{Goodput: 97, P99: 4}), // its p99 is the mean, and calls wait as long again
 		Story(trio, "closed-late", Result{Goodput: 97, P99: 2.2}),
 		Story(pair, "step", Result{Goodput: 98, P99: 1.4, False: 0.5}),
 		Story(Sparse, "step", Result{Goodput: 94, P99: 2.3, False: 1}),

@@ -169,7 +169,7 @@ func (l *Limiter) MaxWait(level int, now, longest int64) int64 {
 	case c.last.fullShare < 0.95: // the queue empties now and then, so a longer wait may be rewarded
 		return min(longest, int64(4*usual))
 	default:
-		return min(longest, int64(2*usual))
+		return min(longest, int64(usual))
 	}
 }
 
