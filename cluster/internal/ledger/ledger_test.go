@@ -171,7 +171,7 @@ func TestScriptsAgreeWithTheModel(t *testing.T) {
 			for ahead := int64(-2); ahead <= ledger.Span; ahead++ {
 				if request.Key == key && random.IntN(2) == 0 && (!sparse || step%25 == 0) {
 					request.Entries = append(request.Entries, ledger.Entry{
-						Bucket: window.Bucket(now) + ahead, Unused: some(), Cleared: some(), Want: some(), Spare: some(), Spent: (some() - some()) / 2,
+						Bucket: window.Bucket(now) + ahead, Unused: some(), Cleared: some(), Want: some(), Spare: some(), Spent: some() * (random.Int64N(3) - 1) / 2,
 					})
 				}
 			}
