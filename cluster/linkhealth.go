@@ -9,8 +9,9 @@ import (
 )
 
 // A link that turns slow for the third time, with less than flapMemory between the
-// spells, stays so until its replies have been in time for flapCalm. Redis at the
-// edge of the timeout is then one outage that an alert can see, not hundreds.
+// spells, is reported as slow until flapCalm has passed without one. Redis at the edge
+// of the timeout is then one outage that an alert can see, not hundreds. Between the
+// spells calls do ask Redis, since its answer is better than a share.
 const (
 	flapMemory = 10 * time.Second
 	flapCalm   = 2 * time.Second
@@ -60,7 +61,8 @@ func (l *link) problem() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	err := l.health.err
-	if s := l.session.Load(); s != nil && l.slow.Load() {
+	flapping := l.health.spells >= 3 && l.cluster.now()-l.health.lateAt < flapCalm
+	if s := l.session.Load(); s != nil && (l.slow.Load() || flapping) {
 		err = fmt.Errorf("no answer within %v", l.cluster.timeout)
 	} else if s != nil && l.cluster.now() < s.graceUntil {
 		err = errGrace
@@ -106,7 +108,7 @@ func (l *link) answered(rtt time.Duration) {
 	case !l.slow.Load():
 	case rtt > l.cluster.timeout:
 		h.lateAt = now
-	case h.spells < 3 || now-h.lateAt >= flapCalm:
+	default:
 		l.slow.Store(false)
 		recovered = true
 	}

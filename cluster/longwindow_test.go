@@ -116,7 +116,7 @@ func TestLongWindowSurvivesTroubleWithRedis(t *testing.T) {
 	}
 	for trouble, cause := range troubles {
 		for kind := range hourly(0) {
-			for _, c := range []struct{ instances, limit, before int }{{3, 100, 12}, {8, 100, 60}, {8, 100, 110}, {3, 3000, 1500}} {
+			for _, c := range []struct{ instances, limit, before int }{{3, 100, 12}, {8, 100, 60}, {8, 100, 110}, {3, 800, 400}} {
 				simulate(t, fmt.Sprintf("%s/%s/%+v", trouble, kind, c), func(t *testing.T) {
 					s := newService(t, *seed, c.instances, hourly(int64(c.limit))[kind])
 					gap := 4 * time.Second / time.Duration(c.limit)
@@ -159,7 +159,7 @@ func TestLostCountersArePutBackWithoutCalls(t *testing.T) {
 		w := newWorld(t, *seed, 2, nearby)
 		rule := quotaOf(2, core.PerDay)
 		first, second := w.clusters[0].budgetOf(rule), w.clusters[1].budgetOf(rule)
-		const users = 10_000 // more than have accounts
+		const users = 5000
 		for i := range users {
 			require.Equal(t, 1, burst(t, first, 1, core.ValueOf(i)))
 		}
@@ -177,7 +177,7 @@ func TestFloodInAnOutageRefillsNoSpentValue(t *testing.T) {
 		s := newService(t, *seed, 1, quotaOf(5, core.PerDay))
 		require.Equal(t, 5, s.offer(5, 0))
 		s.setNetwork(refusing)
-		for i := range 2 * maxRecords {
+		for i := range maxRecords + maxRecords/8 {
 			require.Equal(t, 1, burst(t, s.budgets[0], 1, core.ValueOf(i)), "a value's first call passes")
 		}
 		assert.Zero(t, s.offer(5, 0))

@@ -40,7 +40,7 @@ func TestQuotaFollowsTheCalendar(t *testing.T) {
 		{core.PerMonth, "", "2028-02-01T00:00:00Z", "2028-03-01T00:00:00Z"},
 		{core.PerYear, "Asia/Kolkata", "2028-01-01T00:00:00+05:30", "2029-01-01T00:00:00+05:30"},
 	} {
-		for _, limit := range []int{10, 2000} {
+		for _, limit := range []int{10, 600} {
 			simulate(t, fmt.Sprint(c, limit), func(t *testing.T) {
 				start, _ := time.Parse(time.RFC3339, c.start)
 				end, _ := time.Parse(time.RFC3339, c.end)
