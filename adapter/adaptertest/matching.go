@@ -75,7 +75,7 @@ func (f Framework[C]) healthChecks(t *testing.T) {
 		client.Want(http.StatusNotFound, target)
 	}
 	client.Want(ok, "/files/ping")
-	for _, target := range []string{"/orders/1", "POST /health", "/files/a/../ping"} {
+	for _, target := range []string{"/orders/1", "POST /health", "/files/ping/../a"} {
 		client.Want(refused, target)
 	}
 	engine.Set(Limit(0, "/files/ping"))
