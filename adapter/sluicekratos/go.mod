@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/go-kratos/kratos/v2 v2.8.3
-	github.com/sluice/sluice v0.0.0-20270104165637-3e9bd011d551
+	github.com/sluice/sluice v0.0.0-20270104172414-34842bde5d46
 	google.golang.org/grpc v1.70.0
 )
 

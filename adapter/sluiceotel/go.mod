@@ -3,7 +3,7 @@ module github.com/sluice/sluice/adapter/sluiceotel
 go 1.26.0
 
 require (
-	github.com/sluice/sluice v0.0.0-20270104165637-3e9bd011d551
+	github.com/sluice/sluice v0.0.0-20270104172414-34842bde5d46
 	go.opentelemetry.io/otel v1.32.0
 	go.opentelemetry.io/otel/sdk v1.32.0
 	go.opentelemetry.io/otel/trace v1.32.0
