@@ -60,6 +60,10 @@ func TestEnvoyFilesAreExplainedLimitByLimit(t *testing.T) {
 		`"shop" admits 50 requests each second when "destination_cluster" is "orders"`,
 	}, sentences)
 
+	java, err := converter.CompareJava([]byte(envoyFile))
+	require.NoError(t, err)
+	assert.Zero(t, java)
+
 	text, err := converter.Encode(rules)
 	require.NoError(t, err)
 	assert.Equal(t, rules, decodeEnvoy(t, string(text)))

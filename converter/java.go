@@ -28,6 +28,9 @@ func CompareJava(data []byte, opts ...Option) (JavaReport, error) {
 	if _, err := d.decode(data, opts); err != nil {
 		return JavaReport{}, err
 	}
+	if envoy := len(d.rules.Envoy); envoy > 0 && envoy == d.rules.Len() {
+		return JavaReport{}, nil // such a document is not meant for Java services
+	}
 	for _, last := range d.java.atEnd {
 		last()
 	}

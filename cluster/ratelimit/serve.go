@@ -65,6 +65,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 }
 
 // shouldRateLimit passes the messages through gRPC as the unknown fields of an empty one.
+//
+//nolint:revive // gRPC fixes the order of the parameters
 func (s *Server) shouldRateLimit(_ any, _ context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
 	var req request
 	message := new(emptypb.Empty)

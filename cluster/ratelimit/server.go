@@ -28,6 +28,7 @@ import (
 	"github.com/sluice/sluice/cluster/inmemory"
 	"github.com/sluice/sluice/cluster/internal/broker"
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/peer"
 )
 
 // DefaultMaxConnections is the default of [Options.MaxConnections].
@@ -66,13 +67,12 @@ func (o Options) Check(addr net.Addr) error {
 	return nil
 }
 
-func (o Options) allows(peer net.Addr) bool {
+func (o Options) allows(addr net.Addr) bool {
 	if len(o.Allow) == 0 && o.TLS != nil && o.TLS.ClientAuth == tls.RequireAndVerifyClientCert {
 		return true
 	}
-	tcp, _ := peer.(*net.TCPAddr)
-	ip := tcp.AddrPort().Addr().Unmap().WithZone("")
-	return ip.IsLoopback() || slices.ContainsFunc(o.Allow, func(p netip.Prefix) bool { return p.Contains(ip) })
+	ip := peer.IP(addr.String())
+	return ip.IsLoopback() || peer.Listed(ip, o.Allow)
 }
 
 // A Server answers Envoy's requests. It is safe for concurrent use.
