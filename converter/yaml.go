@@ -73,7 +73,7 @@ func (d *decoder) scanYAML(text []byte) value {
 	y := &yamlSource{text: text}
 	bad := y.parse()
 	if bad == nil {
-		bad = checkEnd(text, d.previous)
+		bad = y.checkEnd(d.previous)
 	}
 	if bad == nil {
 		bad = y.write(y.root, 1)
@@ -148,23 +148,34 @@ func (y *yamlSource) explain(err error) *yamlError {
 }
 
 // checkEnd refuses YAML that seems to have been cut off. See [WithPrevious].
-func checkEnd(text, previous []byte) *yamlError {
+func (y *yamlSource) checkEnd(previous []byte) *yamlError {
 	previous, _ = toUTF8(previous)
-	if !startsAsYAML(previous) || hasEndMarker(text) {
+	if !startsAsYAML(previous) || hasEndMarker(y.text) {
 		return nil
 	}
-	cutOff := &yamlError{line: 1 + bytes.Count(text, []byte("\n")), column: 1}
+	cutOff := &yamlError{line: 1 + bytes.Count(y.text, []byte("\n")), column: 1}
 	switch {
 	case hasEndMarker(previous):
 		cutOff.message = `the file seems cut off: it lacks the last line "...", which it had before`
 		cutOff.fix = `write all of it, and end it with a line "..."`
-	case bytes.HasSuffix(previous, []byte("\n")) && !bytes.HasSuffix(text, []byte("\n")):
+	case bytes.HasSuffix(previous, []byte("\n")) && !y.lastLineIsWhole():
 		cutOff.message = "the file seems cut off: it stops in the middle of a line"
 		cutOff.fix = "write all of it, and end the last line with a newline"
 	default:
 		return nil
 	}
 	return cutOff
+}
+
+// lastLineIsWhole reports whether the text ends with a newline, which many editors
+// don't add, or with the bracket that closes a value such as {resource: a, count: 5}.
+func (y *yamlSource) lastLineIsWhole() bool {
+	last := y.root
+	for last.Style&yaml.FlowStyle == 0 && len(last.Content) > 0 {
+		last = last.Content[len(last.Content)-1]
+	}
+	end := y.text[len(y.text)-1]
+	return end == '\n' || last.Style&yaml.FlowStyle != 0 && (end == '}' || end == ']')
 }
 
 func hasEndMarker(text []byte) bool { return bytes.HasSuffix(bytes.TrimSpace(text), []byte("\n...")) }

@@ -109,3 +109,21 @@ func TestYAMLThatIsCutOff(t *testing.T) {
 		require.NoError(t, err, "%q after %q", next, previous)
 	}
 }
+
+// Many editors add no newline after a last line that was just typed.
+func TestYAMLMayEndWithAClosingBracket(t *testing.T) {
+	const before = "flow:\n  - {resource: a, count: 5}\n"
+	for added, whole := range map[string]bool{
+		"quota:\n  - {resource: a, limit: 9, per: day}": true,
+		"quota: []":                                true,
+		"  - {resource: b, count: 5}\n  ":          false,
+		"  - count: 5\n    resource: /orders/{id}": false, // "/items" may have been next
+	} {
+		_, err := converter.Decode([]byte(before+added), converter.WithPrevious([]byte(before)))
+		if whole {
+			require.NoError(t, err, "%q", added)
+		} else {
+			require.ErrorContains(t, err, "seems cut off", "%q", added)
+		}
+	}
+}
