@@ -92,7 +92,10 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		fmt.Fprintln(stderr, "sluice:", withoutSecrets(err.Error(), args))
 	}
 	if _, wrong := errors.AsType[usageError](err); wrong || !began {
-		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+		if cmd != root {
+			fmt.Fprintln(stderr, "Usage:", cmd.UseLine())
+		}
+		fmt.Fprintf(stderr, "Run '%s --help' for more.\n", cmd.CommandPath())
 		return exitUsage
 	}
 	return exitFailure

@@ -238,3 +238,16 @@ func TestForTerminal(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestPushToAYAMLFileSaysNothingOfJava(t *testing.T) {
+	got := publishRun(t, "quota:\n  - {resource: a, limit: 9, per: day}\n", "push", filepath.Join(t.TempDir(), "rules.yaml"), "-")
+	if got.code != exitOK || strings.Contains(got.stderr, "misread") {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestAWrongCallShowsTheArguments(t *testing.T) {
+	if got := publishRun(t, "", "push"); got.code != exitUsage || !strings.Contains(got.stderr, "Usage: sluice push SOURCE FILE") {
+		t.Errorf("got %+v", got)
+	}
+}

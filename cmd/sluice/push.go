@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/converter"
 	"github.com/sluice/sluice/datasource"
 	"github.com/sluice/sluice/datasource/driver"
 )
@@ -124,7 +125,7 @@ func (f *publishFlags) publish(cmd *cobra.Command, src *datasource.Source, p pla
 
 // check prints a step's warnings and risks, and returns an error if the step must not be written.
 func (f *publishFlags) check(cmd *cobra.Command, s step) error {
-	if !s.Identical {
+	if !s.Identical && !converter.IsYAML(s.Data) { // a YAML file has no Java readers
 		for _, problem := range s.JavaMisreads {
 			problem.Source = cmp.Or(problem.Source, s.from)
 			notef(cmd, "Java would misread: %s", problem)

@@ -113,7 +113,8 @@ func (f *quotaFlags) choose(cmd *cobra.Command, values int) ([]core.QuotaRule, e
 	case len(all) == 0:
 		return nil, errors.New("the rules have no quota in force")
 	case len(chosen) == 0:
-		return nil, usageError{fmt.Errorf("no quota fits these flags and %d value(s); the rules have:%s", values, listQuotas(all))}
+		return nil, usageError{fmt.Errorf(`no quota fits these arguments; name the customer with one VALUE for each part of `+
+			`the quota's "by" (you gave %d). The rules have:%s`, values, listQuotas(all))}
 	case len(chosen) > 1 && f.reset:
 		return nil, usageError{fmt.Errorf("--reset is for one quota; choose it with --resource and --name, from:%s", listQuotas(chosen))}
 	}
