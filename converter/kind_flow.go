@@ -133,11 +133,11 @@ func finishIsolation(d *decoder, o *object) {
 }
 
 func warmsUp(r *core.FlowRule) bool {
-	return r.Grade == core.Rate && (r.Behavior == core.WarmUp || r.Behavior == core.WarmUpQueue)
+	return r.Grade == core.Rate && r.Behavior.WarmsUp()
 }
 
 func queues(r *core.FlowRule) bool {
-	return r.Grade == core.Rate && (r.Behavior == core.Queue || r.Behavior == core.WarmUpQueue)
+	return r.Grade == core.Rate && r.Behavior.Queues()
 }
 
 func pacesWithoutWaiting(r *core.FlowRule) bool {

@@ -94,7 +94,7 @@ func (d *decoder) reviewBucket(count float64, behavior core.Behavior, burst int6
 		d.warnField("Count", "loses its fraction", "use a whole number, over a longer period if need be")
 	}
 	switch {
-	case behavior == core.WarmUp || behavior == core.WarmUpQueue:
+	case behavior.WarmsUp():
 		d.warnField("Behavior", "acts as 0, since this kind has no warm-up", "use 0 to reject or 2 to queue")
 	case behavior == core.Queue && burst > 0:
 		d.warnField("Burst", "has no effect in a queueing rule", "remove it, or reject instead")

@@ -3,8 +3,9 @@ package core
 import (
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
+
+	"github.com/sluice/sluice/internal/prose"
 )
 
 // This file has the phrases that the sentences of several kinds share.
@@ -84,14 +85,10 @@ func listOf[T any](items []T, conjunction string, describe func(T) string) strin
 	if len(items) > shown {
 		parts = append(parts, fmt.Sprintf("%d more", len(items)-shown))
 	}
-	switch last := len(parts) - 1; last {
-	case -1:
+	if len(parts) == 0 {
 		return "nobody"
-	case 0:
-		return parts[0]
-	default:
-		return strings.Join(parts[:last], ", ") + " " + conjunction + " " + parts[last]
 	}
+	return prose.List(parts, conjunction)
 }
 
 func countOf(n float64, noun string) string {
@@ -108,9 +105,6 @@ func decimal(n float64) string { return strconv.FormatFloat(n, 'g', 15, 64) }
 
 // quote makes a user's text safe and short enough for a log line or a terminal.
 func quote(text string) string {
-	const longest = 200
-	if len(text) > longest {
-		return strconv.Quote(strings.ToValidUTF8(text[:longest], "")) + "..."
-	}
-	return strconv.Quote(text)
+	kept, ellipsis := prose.Clip(text, 200)
+	return strconv.Quote(kept) + ellipsis
 }

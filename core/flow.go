@@ -159,7 +159,7 @@ func (r FlowRule) check() checker {
 		c.conflict("RefResource", "Strategy", "the name of the related resource or of the entrance")
 	}
 	c.between("ColdFactor", int64(r.ColdFactor), 1, maxSetting)
-	if r.Grade == Rate && (r.Behavior == WarmUp || r.Behavior == WarmUpQueue) {
+	if r.Grade == Rate && r.Behavior.WarmsUp() {
 		c.period("WarmUpPeriod", r.WarmUpPeriod)
 		c.need("ColdFactor", r.ColdFactor != 1, "above 1 for a warm-up")
 	}
@@ -250,11 +250,11 @@ func (r FlowRule) fullCount() float64 {
 }
 
 func (r FlowRule) queues() bool {
-	return r.Grade == Rate && (r.Behavior == Queue || r.Behavior == WarmUpQueue)
+	return r.Grade == Rate && r.Behavior.Queues()
 }
 
 // warmsUp is false below a call a second, since only the last second's calls warm a resource.
 func (r FlowRule) warmsUp() bool {
-	return r.Grade == Rate && (r.Behavior == WarmUp || r.Behavior == WarmUpQueue) &&
+	return r.Grade == Rate && r.Behavior.WarmsUp() &&
 		r.fullCount() >= max(1, r.StatInterval.Seconds())
 }

@@ -27,6 +27,12 @@ const (
 	WarmUpQueue                 // queue at the rate that warm-up allows
 )
 
+// Queues reports whether b is Queue or WarmUpQueue.
+func (b Behavior) Queues() bool { return b == Queue || b == WarmUpQueue }
+
+// WarmsUp reports whether b is WarmUp or WarmUpQueue.
+func (b Behavior) WarmsUp() bool { return b == WarmUp || b == WarmUpQueue }
+
 // periodOf returns a rate's period, and 0 for a limit on calls in flight.
 func periodOf(grade Measure, period time.Duration) time.Duration {
 	if grade == InFlight {

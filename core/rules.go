@@ -66,6 +66,17 @@ func (r Rules) OfKind(kind Kind) (only Rules) {
 	return only
 }
 
+// SoleKind returns the kind of the rules, or "" if there are none or they are of several kinds.
+func (r Rules) SoleKind() (kind Kind) {
+	for rule := range r.All() {
+		if kind != "" && kind != rule.Kind() {
+			return ""
+		}
+		kind = rule.Kind()
+	}
+	return kind
+}
+
 // Add appends each rule to the list of its kind.
 func (r *Rules) Add(rules ...Rule) {
 	for _, rule := range rules {

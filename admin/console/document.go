@@ -75,7 +75,7 @@ func (d *document) note(v datasource.Version) {
 		return
 	}
 	rules, _ := d.decode(v.Data)
-	d.seen, d.kind = slices.Insert(d.seen, 0, v), onlyKind(rules)
+	d.seen, d.kind = slices.Insert(d.seen, 0, v), rules.SoleKind()
 	size := 0
 	for i, version := range d.seen {
 		if size += len(version.Data); i == maxVersions || size > maxSeenBytes {
@@ -93,16 +93,6 @@ func (d *document) seenVersions() []datasource.Version {
 
 func (d *document) decode(text []byte, more ...converter.Option) (core.Rules, error) {
 	return converter.Decode(text, append(more, converter.WithKind(d.source.Kind()))...)
-}
-
-func onlyKind(rules core.Rules) (kind core.Kind) {
-	for rule := range rules.All() {
-		if kind != "" && kind != rule.Kind() {
-			return ""
-		}
-		kind = rule.Kind()
-	}
-	return kind
 }
 
 type documentStatus struct {

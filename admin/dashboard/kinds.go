@@ -17,7 +17,7 @@ func newEditors() map[core.Kind]editor {
 			fields: "resource limitApp grade count strategy refResource controlBehavior warmUpPeriodSec " +
 				"maxQueueingTimeMs clusterMode clusterConfig",
 			approximate: func(r *core.FlowRule) {
-				if r.Behavior == core.Queue || r.Behavior == core.WarmUpQueue {
+				if r.Behavior.Queues() {
 					r.MaxQueueingTime = max(r.MaxQueueingTime, time.Millisecond) // Java has no queue without a wait
 				}
 			},

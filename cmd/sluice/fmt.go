@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/converter"
-	"github.com/sluice/sluice/core"
 )
 
 func newFmtCommand() *cobra.Command {
@@ -36,7 +35,7 @@ not. YAML is read too. The source is left as it is.
 			if err != nil {
 				return err
 			}
-			misreads, err := converter.CheckJava(data, converter.WithKind(soleKind(rules)), converter.WithSource("the output"))
+			misreads, err := converter.CheckJava(data, converter.WithKind(rules.SoleKind()), converter.WithSource("the output"))
 			if err != nil {
 				return err
 			}
@@ -53,15 +52,4 @@ not. YAML is read too. The source is left as it is.
 	}
 	kind.register(cmd)
 	return cmd
-}
-
-// soleKind returns "" unless all the rules are of one kind, which their list may not show.
-func soleKind(rules core.Rules) (kind core.Kind) {
-	for rule := range rules.All() {
-		if kind != "" && kind != rule.Kind() {
-			return ""
-		}
-		kind = rule.Kind()
-	}
-	return kind
 }
