@@ -53,8 +53,7 @@ type blockCount struct {
 // attack cannot flood the log. Its timer runs only while there is something to say.
 type blockLog struct {
 	engine *Engine
-	checks *rule         // stands for all custom checks
-	shadow tally.Counter // what all shadow rules would have refused
+	checks *rule // stands for all custom checks
 
 	// apart has this second's counts of the rules that have many resources, for each.
 	apart    *xsync.Map[uint64, *blockCount]
@@ -83,9 +82,6 @@ func newBlockLog(e *Engine) *blockLog {
 
 func (l *blockLog) note(r *rule, resource *call.Resource, origin string) {
 	r.blocks.total.Add(1)
-	if r.mode == Shadow {
-		l.shadow.Add(1)
-	}
 	p := pendingBlocks{rule: r, count: r.blocks, resource: resource.Name, origin: origin}
 	if r.regex || r.everywhere {
 		l.countApart(&p, resource)

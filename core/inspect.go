@@ -104,9 +104,6 @@ func (e *Engine) ResponseTimes() Histogram {
 // may have let a call through that a limit should have refused; see [WithRoom].
 func (e *Engine) Evictions() int64 { return e.path.Evictions.Value() }
 
-// ShadowBlocked returns how many calls shadow rules would have refused, removed rules included.
-func (e *Engine) ShadowBlocked() int64 { return e.blocks.shadow.Value() }
-
 // ClusterHealth returns the health of the engine's cluster, if it has one.
 func (e *Engine) ClusterHealth() (health ClusterHealth, ok bool) {
 	if e.cluster == nil {

@@ -72,7 +72,7 @@ type pathCache struct {
 
 // Paths returns the index of the rules in force. It is the same until they change.
 func (e *Engine) Paths() *PathIndex {
-	if x := e.paths.index.Load(); x != nil && x.version == e.RulesVersion() {
+	if x := e.paths.index.Load(); x != nil && x.version == e.rules.Load().version {
 		return x
 	}
 	e.paths.mu.Lock()

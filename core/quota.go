@@ -214,7 +214,7 @@ func (r QuotaRule) subject(seed maphash.Seed) uint64 { return maphash.String(see
 func (r QuotaRule) sharedLimit() (SharedLimit, bool) {
 	limit := SharedLimit{
 		Kind: KindQuota, Name: r.counter(), Resource: r.Resource, Count: float64(r.Limit), Period: r.Per.usualLength(),
-		Strict: !r.Per.followsCalendar(), PerValue: true, Exceptions: make(map[Value]int64, len(r.Overrides)), Config: ClusterConfig{Global: true},
+		Strict: !r.Per.followsCalendar(), PerValue: len(r.By) > 0, Exceptions: make(map[Value]int64, len(r.Overrides)), Config: ClusterConfig{Global: true},
 	}
 	limit.Config.setDefaults()
 	if calendar := r.calendar(); calendar != nil {

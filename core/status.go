@@ -51,10 +51,6 @@ func (e *Engine) Rules() []RuleStatus {
 	return statuses
 }
 
-// RulesVersion returns a number that changes whenever the rules do. It is cheap enough
-// to call for each request, to learn whether something built from the rules is stale.
-func (e *Engine) RulesVersion() uint64 { return e.rules.Load().version }
-
 // ReportIdle has why asked about each rule. If the calls that its owner makes can never meet
 // the rule, why gives the reason, and otherwise "". A rule for which every such function gives a
 // reason is logged when it is loaded, and has the first in [RuleStatus.Idle].

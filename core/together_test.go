@@ -315,7 +315,7 @@ func TestRefusalListenerHearsShadowRulesToo(t *testing.T) {
 	r.want("pass", "a", core.WithOrigin("x"))
 	r.want("flow", "b")
 	equal(t, "heard", strings.Join(heard, "; "), "a x flow true; b  flow false")
-	equal(t, "shadow", r.ShadowBlocked(), 1)
+	equal(t, "shadow", r.Rules()[0].Blocked, 1)
 }
 
 func TestRetryAfterIsTheTrueWait(t *testing.T) {

@@ -26,7 +26,7 @@ type probe struct {
 	throughput float64 // the highest seen
 	fastest    samples // the windows with the lowest latency
 	followed   bool    // the latency has fallen with a cut
-	doubts     int     // the windows spent waiting for it to fall
+	waits      int     // the windows spent waiting for it to fall
 
 	lenient bool // it has little evidence, so it refuses no call
 	routine bool // it is due to the clock, and not to a change
@@ -140,7 +140,7 @@ func (c *controller) judgeProbe(r *reading) {
 			unloaded.learn(&r.samples, 0.5)
 		}
 	case stillFull:
-		p.routine, p.lenient, p.doubts = false, false, 0
+		p.routine, p.lenient, p.waits = false, false, 0
 		if !unloaded.verified && fell > 0.85*cut {
 			c.cut(r, 0.5)
 		} else {
@@ -149,8 +149,8 @@ func (c *controller) judgeProbe(r *reading) {
 		return
 	case !slower || !unloaded.verified:
 		unloaded.learn(&r.samples, 1)
-	case p.doubts == 0 || p.doubts < 4 && fell > 1.5*math.Log(noise):
-		p.doubts++ // other instances may be about to cut too
+	case p.waits == 0 || p.waits < 4 && fell > 1.5*math.Log(noise):
+		p.waits++ // other instances may be about to cut too
 		return
 	default:
 		unloaded.learn(&p.fastest, 1)
