@@ -29,6 +29,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/cluster"
+	"github.com/sluice/sluice/internal/peer"
 )
 
 // DefaultMaxConnections is the default of [Options.MaxConnections].
@@ -134,7 +135,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 func (s *Server) admit(socket net.Conn) bool {
 	var reason string
 	switch ip := ipOf(socket.RemoteAddr()); {
-	case !ip.IsLoopback() && !slices.ContainsFunc(s.options.Allow, func(p netip.Prefix) bool { return p.Contains(ip) }):
+	case !ip.IsLoopback() && !peer.Listed(ip, s.options.Allow):
 		reason = "the peer is not on the list of allowed peers"
 	case s.connections.Add(1) > int64(s.options.MaxConnections):
 		s.connections.Add(-1)

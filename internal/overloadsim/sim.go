@@ -94,7 +94,7 @@ func (s *Sim) conditions() Conditions { return s.scenario.At(s.now.Seconds()) }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
 
-// Refuse turns the call away.
+// Refuse ends the call as refused.
 func (c *Call) Refuse() {
 	if c.tally().refused++; c.then != nil {
 		c.then()

@@ -71,7 +71,7 @@ func (c *controller) startFirstProbe(r *reading) {
 func (c *controller) choking(r *reading) bool { return r.timingOut && !c.timeoutsAreNormal }
 
 // cut lowers the limit to just below the capacity that the baseline implies, but not
-// below a share of the calls in flight, since the baseline is what is in doubt.
+// below a share of the calls in flight, since the baseline itself may be wrong.
 func (c *controller) cut(r *reading, deepest float64) {
 	share := max(deepest, 0.5)
 	if c.unloaded.verified {
