@@ -26,6 +26,7 @@ GO_TEST = go test $(RACE) -tags="$(TAGS)" -count=1 -timeout=30m -p=2
 
 # The integration suites mostly wait, so the other modules are tested beside them.
 # Tests of allocation run again without the race detector, under which pools drop items.
+# So does the console's test of a large fleet, which the detector makes too slow.
 test:
 	@export SLUICE_TEST_REPORT=$$(mktemp); status=0; \
 	(cd integration && $(GO_TEST) ./stores ./...) & integration=$$!; \
@@ -35,6 +36,7 @@ test:
 	go test -count=1 -run 'Allocat|TheDefaultRoom' ./core ./adapter/sluicehttp || status=1; \
 	(cd bench && $(GO_TEST) ./ratios) || status=1; \
 	wait $$integration || status=1; \
+	$(if $(CI),go -C integration test -count=1 -run 200Instances ./page || status=1;) \
 	printf '\nReal servers:\n'; sort -u "$$SLUICE_TEST_REPORT"; rm "$$SLUICE_TEST_REPORT"; \
 	$(if $(SLOW_MODULES),echo "NOT RUN without CI=true: $(SLOW_MODULES)";) \
 	$(if $(RACE),,echo 'NOT RUN under the race detector, which needs a C compiler';) \

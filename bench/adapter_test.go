@@ -134,7 +134,7 @@ func BenchmarkRequest(b *testing.B) {
 	rules.APIGroups = []core.APIGroup{{Name: "orders", Paths: []core.PathPattern{{Pattern: "/orders/**", Match: core.MatchPrefix}}}}
 	rules.GatewayFlow = []core.GatewayFlowRule{{Resource: "orders", Count: plenty, Param: core.GatewayParam{Part: core.ClientIP}}}
 	timeAdded("group-by-ip/sluice", sluicehttp.Handler(engineWith(b, rules), mux, nil))
-	timeAdded("group-by-ip/httprate", httprate.LimitByIP(plenty, time.Second)(mux))
+	timeAdded("group-by-ip/httprate", httprate.LimitByIP(plenty, time.Second)(mux)) //nolint:staticcheck // deprecated, but what most services use
 
 	// With the mux hidden, the rules must find the request by its path.
 	for _, n := range []int{10, 10_000} {

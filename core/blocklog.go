@@ -24,7 +24,7 @@ const (
 
 // Blocks sums up the calls that one rule refused on one resource in one second.
 type Blocks struct {
-	Time   time.Time // when the second ended
+	Time   time.Time // when the second ended; under [WithClock], when the first call came
 	Kind   Kind
 	Rule   Rule // nil for the refusals of checks
 	Shadow bool // the calls went on
@@ -73,6 +73,7 @@ type pendingBlocks struct {
 	count            *blockCount
 	key              uint64 // in blockLog.apart, or 0
 	resource, origin string
+	at               int64 // of the first call
 }
 
 func newBlockLog(e *Engine) *blockLog {
@@ -80,9 +81,9 @@ func newBlockLog(e *Engine) *blockLog {
 	return &blockLog{engine: e, checks: checks, apart: xsync.NewMap[uint64, *blockCount]()}
 }
 
-func (l *blockLog) note(r *rule, resource *call.Resource, origin string) {
+func (l *blockLog) note(r *rule, resource *call.Resource, origin string, now int64) {
 	r.blocks.total.Add(1)
-	p := pendingBlocks{rule: r, count: r.blocks, resource: resource.Name, origin: origin}
+	p := pendingBlocks{rule: r, count: r.blocks, resource: resource.Name, origin: origin, at: now}
 	if r.regex || r.everywhere {
 		l.countApart(&p, resource)
 	}
@@ -161,12 +162,15 @@ func (l *blockLog) flush() {
 func (l *blockLog) sum(pending []pendingBlocks) []Blocks {
 	var sums []Blocks
 	for _, p := range pending {
+		if l.engine.path.RealTime() { // a test's clock need not be safe to read from the timer's goroutine
+			p.at = l.engine.path.Now()
+		}
 		l.apart.Delete(p.key)
 		p.count.due.Store(false) // a call that still has the count will make it pending again
 		total := p.count.total.Value()
 		if r := p.rule; total > p.count.logged {
 			sums = append(sums, Blocks{
-				Time: time.Unix(0, l.engine.path.Now()), Kind: kindOfCause(r.cause), Rule: r.spec, Shadow: r.mode == Shadow,
+				Time: time.Unix(0, p.at), Kind: kindOfCause(r.cause), Rule: r.spec, Shadow: r.mode == Shadow,
 				Count: total - p.count.logged, Resource: p.resource, Origin: p.origin,
 			})
 		}

@@ -135,7 +135,7 @@ func (e *Engine) noteShadows(r *record) {
 }
 
 func (e *Engine) noteRefusal(r *record, by *rule, resource *call.Resource) {
-	e.blocks.note(by, resource, r.Origin)
+	e.blocks.note(by, resource, r.Origin, r.Now)
 	for _, listen := range e.refusalListeners {
 		listen(r.Context, Refusal{Resource: resource.Name, Origin: r.Origin, Kind: kindOfCause(by.cause), Rule: by.spec, Shadow: by.mode == Shadow})
 	}

@@ -5,6 +5,8 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 
@@ -354,6 +356,9 @@ func TestAViewerSeesTheFleetAndNamesStayText(t *testing.T) {
 
 func TestConsoleWith200InstancesOf1000Resources(t *testing.T) {
 	needsCI(t, "it keeps a core busy for a while")
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("200 instances need more than two cores under the race detector; make test runs it again without")
+	}
 	const alive, dead = 180, 20
 	p, names := admintest.Start(t), numbered("GET:/api/v1/items/", 1000)
 	var rules core.Rules

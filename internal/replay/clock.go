@@ -4,13 +4,12 @@ import (
 	"container/heap"
 	"context"
 	"slices"
-	"sync/atomic"
 	"time"
 )
 
 // A clock is virtual time: it jumps from one event to the next.
 type clock struct {
-	elapsed atomic.Int64 // since start; the engine's log reads it from a goroutine of its own
+	elapsed time.Duration // since start
 	events  events
 	// suspend hands control back from the call that is running.
 	suspend func(nap) bool
@@ -33,9 +32,9 @@ type sleeper struct {
 	resume func() // nil once it has woken
 }
 
-func (c *clock) Now() time.Time { return start.Add(time.Duration(c.elapsed.Load())) }
+func (c *clock) Now() time.Time { return start.Add(c.elapsed) }
 
-func (c *clock) set(now time.Time) { c.elapsed.Store(int64(now.Sub(start))) }
+func (c *clock) set(now time.Time) { c.elapsed = now.Sub(start) }
 
 func (c *clock) Sleep(ctx context.Context, d time.Duration) error {
 	if !c.suspend(nap{ctx, d}) {

@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"go.uber.org/goleak"
 
@@ -113,18 +112,6 @@ func TestBadLines(t *testing.T) {
 		if got != "pass\n" || err == nil || !strings.HasPrefix(err.Error(), "line 2: ") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %q, %v; want an error with %q", text, got, err, want)
 		}
-	}
-}
-
-// The engine sums up refusals on a timer, and reads the clock for that.
-func TestClockIsSafeToReadDuringARun(t *testing.T) {
-	var c clock
-	read := make(chan time.Time)
-	go func() { read <- c.Now() }()
-	end := start.Add(time.Second)
-	c.advance(end)
-	if now := <-read; !now.Equal(start) && !now.Equal(end) {
-		t.Errorf("read %v, want %v or %v", now, start, end)
 	}
 }
 
