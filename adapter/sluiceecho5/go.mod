@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/labstack/echo/v5 v5.3.1
-	github.com/sluice/sluice v0.0.0-20270104172414-34842bde5d46
+	github.com/sluice/sluice v0.0.0-20270104174517-75a7b121b44f
 	go.uber.org/goleak v1.3.0
 )
 

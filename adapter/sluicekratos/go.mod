@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/go-kratos/kratos/v2 v2.8.3
-	github.com/sluice/sluice v0.0.0-20270104172414-34842bde5d46
+	github.com/sluice/sluice v0.0.0-20270104174517-75a7b121b44f
 	google.golang.org/grpc v1.70.0
 )
 

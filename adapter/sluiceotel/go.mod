@@ -3,7 +3,7 @@ module github.com/sluice/sluice/adapter/sluiceotel
 go 1.26.0
 
 require (
-	github.com/sluice/sluice v0.0.0-20270104172414-34842bde5d46
+	github.com/sluice/sluice v0.0.0-20270104174517-75a7b121b44f
 	go.opentelemetry.io/otel v1.32.0
 	go.opentelemetry.io/otel/sdk v1.32.0
 	go.opentelemetry.io/otel/trace v1.32.0
