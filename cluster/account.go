@@ -247,13 +247,8 @@ func (a *account) apply(r *pendingRequest, now time.Duration, reply *ledger.Repl
 	}
 	a.lease.Refund(bucket, left)
 	// The lease can also serve calls that came while the request was under way.
-	for _, claims := range [...][]*claim{r.claims, a.claims} {
-		for _, cl := range claims {
-			if cl.state == waiting && a.lease.Check(now, max(cl.n, 1)) == lease.Spent {
-				cl.answer(decided, a.spendLocked(now, cl.n))
-			}
-		}
-	}
+	a.serveLocked(now, r.claims)
+	a.serveLocked(now, a.claims)
 	for _, cl := range r.claims {
 		if cl.state == waiting {
 			cl.answer(decided, a.refusalLocked(now, max(cl.n, 1)))
@@ -267,6 +262,16 @@ func (a *account) apply(r *pendingRequest, now time.Duration, reply *ledger.Repl
 		a.sendLocked()
 	}
 	a.scheduleLocked()
+}
+
+// serveLocked passes the waiting calls that the lease has tokens for. A call can be
+// newer than the reply, and must not spend a bucket that ended before it began.
+func (a *account) serveLocked(repliedAt time.Duration, claims []*claim) {
+	for _, cl := range claims {
+		if now := max(repliedAt, cl.madeAt); cl.state == waiting && a.lease.Check(now, max(cl.n, 1)) == lease.Spent {
+			cl.answer(decided, a.spendLocked(now, cl.n))
+		}
+	}
 }
 
 func (a *account) abandon(r *pendingRequest) {
