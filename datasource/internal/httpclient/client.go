@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -41,20 +40,22 @@ type Client struct {
 	hosts     []string
 	preferred atomic.Int64 // index of the host that last answered
 	authorize func(*http.Request) error
+	close     context.CancelFunc // ends every dial and connection
 }
 
 // New returns a client without connecting. There must be at least one host.
 func New(hosts []string, o Options) *Client {
+	open, closeAll := context.WithCancel(context.Background())
 	// This transport speaks HTTP/1 only, so a request that times out takes its dead
 	// connection with it.
 	transport := &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		DialContext:         dialWhile(open),
 		TLSClientConfig:     o.TLS,
 		TLSHandshakeTimeout: connectTimeout,
 		IdleConnTimeout:     time.Minute,
 	}
-	c := &Client{scheme: "http", hosts: hosts, authorize: o.Authorize, http: &http.Client{
+	c := &Client{scheme: "http", hosts: hosts, authorize: o.Authorize, close: closeAll, http: &http.Client{
 		Transport:     transport,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
@@ -67,8 +68,11 @@ func New(hosts []string, o Options) *Client {
 	return c
 }
 
-// Close closes the connections that are not in use.
-func (c *Client) Close() { c.http.CloseIdleConnections() }
+// Close closes every connection. Later requests fail.
+func (c *Client) Close() {
+	c.close()
+	c.http.CloseIdleConnections()
+}
 
 // A Request is an HTTP request for whichever host the client picks.
 type Request struct {
